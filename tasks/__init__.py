@@ -1,0 +1,1 @@
+"""The work itself: plain functions and data, with no Prefect, Dask or MLflow."""

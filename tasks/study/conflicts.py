@@ -1,0 +1,71 @@
+"""Settings that are each valid and cannot hold together."""
+
+from collections.abc import Iterator
+
+from thyroflow.tasks.extractor import Extractor
+from thyroflow.tasks.learner import Learner
+from thyroflow.tasks.study.columns import IDS
+from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Range, Schedule, ThresholdSpec
+from thyroflow.tasks.study.text import header_key, listed, quoted
+
+
+def cohort_conflicts(cohort: CohortSpec) -> Iterator[str]:
+    uses = {
+        "covariates": cohort.covariates,
+        "ratios": [name for key, parts in cohort.ratios.items() for name in (key, *parts)],
+        "strata": [cohort.strata.column] if cohort.strata else [],
+        "eligible": list(cohort.eligible),
+    }
+    for key, names in uses.items():
+        for name in names:
+            if role := _role(cohort, name):
+                yield f"[cohort] {key}: {name} is {role}, which a model must not depend on."
+    labelled = [name for name, rule in cohort.eligible.items() if not isinstance(rule, Range)]
+    labelled += [cohort.strata.column] if cohort.strata and not cohort.strata.cuts else []
+    for name in cohort.ratios:
+        if name in (*labelled, *cohort.categorical):
+            yield f"[cohort] ratios: {name} is a number. Divide it with min, max or cuts."
+
+
+def holdout_conflicts(cohort: CohortSpec, holdout: HoldoutSpec) -> Iterator[str]:
+    if holdout.column and (role := _role(cohort, holdout.column)):
+        yield f"[holdout] column: {holdout.column} is {role}. Add a column that marks the patients."
+    if holdout.date_column and holdout.date_column in cohort.covariates:
+        yield f"[cohort] covariates: {holdout.date_column} holds dates, which a model cannot use."
+
+
+def threshold_conflicts(cohort: CohortSpec, thresholds: ThresholdSpec) -> Iterator[str]:
+    for key, names in (("fixed", thresholds.fixed), ("serve_strata", thresholds.serve_strata)):
+        if names and not cohort.strata:
+            yield f"[thresholds] {key}: It names strata. Set strata under [cohort]."
+        elif cohort.strata and (labels := cohort.strata.labels):
+            for name in names:
+                if name.replace(" ", "") not in labels:
+                    yield (
+                        f"[thresholds] {key}: There is no stratum {quoted(name)}. "
+                        f"The strata are {listed(map(quoted, labels))}."
+                    )
+
+
+def schedule_conflicts(cohort: CohortSpec, schedule: Schedule) -> Iterator[str]:
+    if cohort.table.is_relative_to(schedule.inbox):
+        yield "[schedule] inbox: It holds the cohort, which would be scored as new cases."
+
+
+def model_conflicts(cohort: CohortSpec, extractor: Extractor, learner: Learner) -> Iterator[str]:
+    added = learner.added_columns()
+    if not (extractor.columns() or cohort.covariates or cohort.ratios or added):
+        yield "[cohort] covariates is missing. This method learns from nothing else."
+    for name in filter(None, (*added, learner.groups_column())):
+        role = _role(cohort, name)
+        if role and (name in added or role != "the outcome"):
+            yield f"[model]: {name} is {role}, which a model must not depend on."
+
+
+def _role(cohort: CohortSpec, name: str) -> str | None:
+    def header(name: str) -> str:
+        return header_key(cohort.columns.get(name, name))
+
+    if header(name) == header(cohort.outcome):
+        return "the outcome"
+    return "an ID" if header(name) in (*IDS, *map(header, IDS)) else None

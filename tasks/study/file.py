@@ -1,0 +1,155 @@
+"""Loading a study file, with all that is wrong with it in one message."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.learner import Learner
+from thyroflow.tasks.learners.catalogue import build_learner, learner_class
+from thyroflow.tasks.methods import NAMES, method_named
+from thyroflow.tasks.study import conflicts
+from thyroflow.tasks.study.complaints import TOP_KEYS, complaints, unknown_key
+from thyroflow.tasks.study.spec import (
+    CohortSpec,
+    HoldoutSpec,
+    Limits,
+    Schedule,
+    Study,
+    ThresholdSpec,
+)
+from thyroflow.tasks.study.syntax import read_toml
+from thyroflow.tasks.study.text import folded, listed, quoted, suggestion
+
+Section = TypeVar("Section", bound=BaseModel)
+
+MAX_NAME = 60
+_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_-]{{0,{MAX_NAME - 1}}}")
+
+
+def load_study(path: Path) -> Study:
+    path = Path(path).absolute()
+    reader = _Reader(read_toml(path), {"folder": path.parent})
+    problems = reader.problems
+    problems += [
+        f"{key}: {unknown_key(key, TOP_KEYS)}" for key in reader.keys if key not in TOP_KEYS
+    ]
+    name, method = reader.name(), reader.method()
+    cohort = reader.section("cohort", CohortSpec)
+    holdout = reader.section("holdout", HoldoutSpec)
+    extractor = reader.section("features", method_named(method).extractor) if method else None
+    learner_name, learner = reader.learner(method, cohort)
+    thresholds = reader.section("thresholds", ThresholdSpec)
+    gate = reader.section("gate", Limits)
+    schedule = reader.section("schedule", Schedule)
+    if cohort:
+        problems += conflicts.cohort_conflicts(cohort)
+        problems += conflicts.holdout_conflicts(cohort, holdout) if holdout else ()
+        problems += conflicts.threshold_conflicts(cohort, thresholds) if thresholds else ()
+        problems += conflicts.schedule_conflicts(cohort, schedule) if schedule else ()
+        if extractor and learner:
+            problems += conflicts.model_conflicts(cohort, extractor, learner)
+    if len(problems) > 1:
+        raise InputError("\n  ".join([f"{path.name} has {len(problems)} problems:", *problems]))
+    if problems:
+        raise InputError(f"{path.name}: {problems[0]}")
+    assert cohort and holdout and extractor and learner and thresholds and gate and schedule
+    return Study(
+        path=path.parent.resolve() / path.name,
+        name=name,
+        method=method,
+        cohort=cohort,
+        holdout=holdout,
+        extractor=extractor,
+        learner_name=learner_name,
+        learner=learner,
+        thresholds=thresholds,
+        gate=gate,
+        schedule=schedule,
+    )
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Each method gives nothing, and notes the problem, where its part of the file is wrong."""
+
+    keys: dict[str, Any]
+    context: dict[str, Path]
+    problems: list[str] = field(default_factory=list)
+
+    def name(self) -> str:
+        name = str(self.keys.get("name", "")).strip()
+        if not _NAME.fullmatch(name):
+            self.problems.append(
+                f"name {f'= {quoted(name)} cannot be used' if name else 'is missing'}. Give up to "
+                f'{MAX_NAME} letters (a to z), digits, - and _, as in name = "small-nodules".'
+            )
+        return name
+
+    def method(self) -> str:
+        method = _choice(self.keys.get("method", ""))
+        if method in NAMES:
+            return method
+        self.problems.append(
+            f"method {f'= {quoted(method)} is unknown' if method else 'is missing'}."
+            f"{suggestion(method, NAMES)} The methods are {listed(NAMES)}."
+        )
+        return ""
+
+    def section(self, name: str, model: type[Section]) -> Section | None:
+        return self._build(
+            name, model, lambda keys: model.model_validate(keys, context=self.context)
+        )
+
+    def learner(self, method: str, cohort: CohortSpec | None) -> tuple[str, Learner | None]:
+        section = self.keys.get("model")
+        keys = section if isinstance(section, dict) else {}
+        name = _choice(keys.get("learner", method and method_named(method).learner))
+        if keys.get("per_stratum") and cohort and not cohort.strata:
+            self.problems.append("[model] per_stratum: It needs strata under [cohort].")
+        if not (name or method):
+            return name, None
+        try:
+            model = learner_class(name)
+        except InputError as error:
+            self.problems.append(f"[model] learner: {error}")
+            return name, None
+
+        def build(options: dict[str, Any]) -> Learner:
+            options.pop("learner", None)
+            return build_learner(name, options, self.context)
+
+        return name, self._build("model", model, build)
+
+    def _build(
+        self,
+        name: str,
+        model: type[BaseModel],
+        build: Callable[[dict[str, Any]], Section],
+    ) -> Section | None:
+        keys = self.keys.get(name, {})
+        if not isinstance(keys, dict):
+            self.problems.append(f"{name} is a section. Write [{name}] and its keys below it.")
+            return None
+        try:
+            return build({key: _as_list(model, key, value) for key, value in keys.items()})
+        except ValidationError as error:
+            self.problems.extend(complaints(error, name, model))
+        except InputError as error:
+            self.problems.extend(str(error).splitlines())
+        return None
+
+
+def _choice(value: object) -> str:
+    return re.sub("[ _]", "-", folded(str(value)))
+
+
+def _as_list(model: type[BaseModel], key: str, value: object) -> object:
+    """One value stands for a list of one."""
+    kind = model.model_fields[key].annotation if key in model.model_fields else None
+    takes_list = get_origin(kind) is tuple and ... in get_args(kind)
+    return [value] if takes_list and not isinstance(value, list | dict) else value

@@ -1,0 +1,195 @@
+"""What a table's columns seem to be, for a person to confirm in the study file."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from thyroflow.tasks.extractor import Extractor
+from thyroflow.tasks.study.cells import is_blank
+from thyroflow.tasks.study.columns import IDS, Columns
+from thyroflow.tasks.study.covariates import has_units, holds_numbers, is_free_text
+from thyroflow.tasks.study.dates import written
+from thyroflow.tasks.study.labels import label_key, spellings
+from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.study.leaks import gives_away
+from thyroflow.tasks.study.outcomes import NO, YES
+from thyroflow.tasks.study.table import read_table
+from thyroflow.tasks.study.text import header_key, listed, quoted
+
+_NUMBER = r"_?(id|no|nr|num|number|code|#)\.?"
+_PATIENT = re.compile(rf"(patient|subject|pat|pt|participant)({_NUMBER})?|mrn|pid|chart{_NUMBER}")
+_CASE = re.compile(rf"(case|nodule|lesion|sample|specimen|slide|accession)({_NUMBER})?")
+_ANY_ID = re.compile(r"(.*_)?(id|uid|no\.?|nr|number)|#|index|row|(.*_)?name")
+_OUTCOME = re.compile(
+    r"(.*_)?(outcome|mal|malignant|malignancy|cancer|pathology|histology|histopathology|diagnosis"
+    r"|metastasis|lnm|label|target|class|abnormal|suspicious|result)(_.*)?"
+)
+_CLASSES = re.compile(
+    r".*(rads|bethesda|site|location|lobe|type|class|category|composition|echo|pattern|stage).*"
+)
+_FILE = re.compile(r".*[/\\].*[^\d/\\].*|.+\.[a-z][a-z0-9]{1,4}", re.IGNORECASE)
+_MALIGNANT = ("malignant", "cancer", "carcinoma", "metastasis", "positive", "yes")
+_FEW_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Proposal:
+    cohort: dict[str, object] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    features: dict[str, object] = field(default_factory=dict)
+    remarks: dict[str, str] = field(default_factory=dict)
+    """What to check or decide, by key."""
+
+
+def propose(path: Path, extractor: type[Extractor]) -> Proposal:
+    table = read_table(path)
+    columns = Columns(table, Layout(outcome=""))
+    proposal = Proposal()
+    free = [header for header in table.headers if len(table.matches(header)) == 1]
+    free = [header for header in free if not all(map(is_blank, _cells(columns, header)))]
+    taken = _ids(proposal, columns, free)
+    taken += _files(proposal, columns, [h for h in free if h not in taken], extractor)
+    outcome = _outcome(proposal, columns, [h for h in free if h not in taken])
+    _covariates(proposal, columns, [h for h in free if h not in (*taken, outcome)], outcome)
+    return proposal
+
+
+def _cells(columns: Columns, header: str) -> list[str]:
+    return columns.table.columns[columns.position(header)]
+
+
+def _named(headers: Iterable[str], pattern: re.Pattern[str]) -> list[str]:
+    return [header for header in headers if pattern.fullmatch(header_key(header))]
+
+
+def _ids(proposal: Proposal, columns: Columns, free: list[str]) -> list[str]:
+    def distinct(header: str) -> int:
+        return len(set(_cells(columns, header)))
+
+    found = {name: header for name in IDS for header in free if header_key(header) == name}
+    others = [h for h in free if h not in found.values() and distinct(h) > len(columns) / 20]
+    bare = [header for header in others if header_key(header) == "id"]
+    repeating = [header for header in bare if distinct(header) < len(columns)]
+    for header in [*_named(others, _PATIENT), *repeating][:1]:
+        found.setdefault("patient_id", header)
+    for header in [*_named(others, _CASE), *bare]:
+        if distinct(header) == len(columns):
+            found.setdefault("case_id", header)
+    proposal.columns.update({name: h for name, h in found.items() if header_key(h) != name})
+    if "patient_id" not in found:
+        # Taking cases for patients would put one patient on both sides of the hold-out.
+        maybe = [header for header in _named(others, _ANY_ID) if header not in found.values()]
+        proposal.remarks["columns"] = "DECIDE: which column is patient_id?" + (
+            f" Perhaps {listed(map(quoted, maybe))}." if maybe else ""
+        )
+        proposal.remarks["one_case_per_patient"] = (
+            "DECIDE: no column is named as the patient's ID. Name it under [cohort.columns], or "
+            "set this to true if no patient has two cases."
+        )
+    return list(found.values())
+
+
+def _files(
+    proposal: Proposal, columns: Columns, free: list[str], extractor: type[Extractor]
+) -> list[str]:
+    phases = [key.removesuffix("_image") for key in map(header_key, free) if key.endswith("_image")]
+    phases = [phase for phase in phases if f"{phase}_mask" in columns]
+    if "phases" in extractor.model_fields and phases and "image" not in columns:
+        proposal.features["phases"] = phases
+    wanted = extractor.model_validate(proposal.features).columns()
+    taken = [h for h in free if header_key(h) in {header_key(column.name) for column in wanted}]
+    files = [h for h in free if h not in taken and _mostly(columns, h, _FILE)]
+    masks = [header for header in files if re.search("mask|seg|roi|label", header_key(header))]
+    by_kind = {"image": [header for header in files if header not in masks], "mask": masks}
+    for column in wanted:
+        fitting = by_kind.get(column.name, [])
+        if column.name not in columns and len(fitting) == 1:
+            proposal.columns[column.name] = fitting[0]
+        elif column.name not in columns and column.required:
+            asked = f"{proposal.remarks.get('columns', '')} DECIDE: which column is {column.name}?"
+            proposal.remarks["columns"] = asked.strip()
+    return taken + files
+
+
+def _mostly(columns: Columns, header: str, pattern: re.Pattern[str]) -> bool:
+    filled = {cell for cell in _cells(columns, header) if not is_blank(cell)}
+    return sum(bool(pattern.fullmatch(cell)) for cell in filled) > len(filled) / 2
+
+
+def _outcome(proposal: Proposal, columns: Columns, free: list[str]) -> str | None:
+    few = (h for h in free if len(set(_cells(columns, h))) <= 5 * _FEW_CLASSES)
+    labels = {header: spellings(_cells(columns, header)) for header in few}
+    named = [h for h in _named(labels, _OUTCOME) if 2 <= len(labels[h]) <= _FEW_CLASSES]
+    two = [header for header, found in labels.items() if len(found) == 2]
+    likely = [header for header in named if header in two] or named
+    if len(likely) != 1:
+        maybe = listed(map(quoted, likely or two))
+        proposal.remarks["outcome"] = "DECIDE: which column?" + (maybe and f" Perhaps {maybe}.")
+        proposal.remarks["covariates"] = "DECIDE: remove the outcome from this list."
+        return None
+    (outcome,) = likely
+    proposal.cohort["outcome"] = outcome
+    values = listed(map(quoted, labels[outcome]))
+    plain = [label for label in labels[outcome] if label_key(label) in _MALIGNANT]
+    if set(map(label_key, labels[outcome])) <= set(map(label_key, (*YES, *NO))):
+        proposal.remarks["positive"] = f"CHECK: the column has {values}; 1 or TRUE is positive."
+    elif outcome in two and len(plain) == 1:
+        proposal.cohort["positive"] = plain[0]
+        proposal.remarks["positive"] = f"CHECK: proposed by its name. The column has {values}."
+    else:
+        proposal.remarks["positive"] = f"DECIDE: the column has {values}."
+    return outcome
+
+
+def _covariates(proposal: Proposal, columns: Columns, free: list[str], outcome: str | None) -> None:
+    left_out = {
+        header: why for header in free if (why := _unfit(columns, header, outcome)) is not None
+    }
+    covariates = [header for header in free if header not in left_out]
+    coded = [header for header in covariates if _is_coded(columns, header)]
+    categorical = _named(coded, _CLASSES)
+    proposal.cohort.update(
+        {
+            key: names
+            for key, names in (("covariates", covariates), ("categorical", categorical))
+            if names
+        }
+    )
+    remark = proposal.remarks.get("covariates", "CHECK: remove what is learnt only from surgery.")
+    reasons = listed((f"{header} ({why})" for header, why in left_out.items()), 30)
+    proposal.remarks["covariates"] = remark + (reasons and f" Left out: {reasons}.")
+    if others := [header for header in coded if header not in categorical]:
+        proposal.remarks["categorical"] = f"CHECK: these may be classes too: {listed(others)}."
+
+
+def _unfit(columns: Columns, header: str, outcome: str | None) -> str | None:
+    cells, numeric = _cells(columns, header), holds_numbers(columns, header)
+    distinct = {cell for cell in cells if not is_blank(cell)}
+    if len(distinct) < 2:
+        return "one value"
+    if _ANY_ID.fullmatch(header_key(header)) and len(distinct) > _FEW_CLASSES:
+        return "an ID"
+    if not numeric and sum(bool(written(cell)) for cell in distinct) > len(distinct) / 2:
+        return "dates"
+    if not numeric and has_units(distinct):
+        return "numbers with units"
+    if not numeric and is_free_text(spellings(distinct), len(cells)):
+        return "free text"
+    if outcome is None:
+        return None
+    if re.search("patholog|histolog|diagnos", header_key(header)):
+        return "named like a diagnosis"
+    diagnoses = columns.labels(outcome, spellings(_cells(columns, outcome)))
+    if len(set(diagnoses) - {None}) != 2:
+        return None
+    values = columns.values(columns.position(header)) if numeric else columns.labels(header, ())
+    known = [(value, label) for value, label in zip(values, diagnoses, strict=True) if label]
+    told = gives_away([value for value, _ in known], [label == known[0][1] for _, label in known])
+    return told and "all but equals the outcome"
+
+
+def _is_coded(columns: Columns, header: str) -> bool:
+    values = {value for value in columns.values(columns.position(header)) if value is not None}
+    few = 2 < len(values) <= _FEW_CLASSES and all(value.is_integer() for value in values)
+    return few and holds_numbers(columns, header)

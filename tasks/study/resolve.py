@@ -1,0 +1,177 @@
+"""From the study's settings and its cohort table to a layout."""
+
+from collections.abc import Iterable
+
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.study.columns import IDS, Columns
+from thyroflow.tasks.study.covariates import (
+    expand,
+    has_units,
+    holds_numbers,
+    is_free_text,
+    matching,
+)
+from thyroflow.tasks.study.labels import label_key, spellings
+from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.study.limits import MAX_CATEGORIES
+from thyroflow.tasks.study.outcomes import outcome_labels
+from thyroflow.tasks.study.spec import Study
+from thyroflow.tasks.study.text import folded, listed, quoted, suggestion
+
+
+def stated_layout(study: Study) -> Layout:
+    """What the study file says before its table is seen."""
+    spec = study.cohort
+    return Layout(
+        outcome=spec.outcome,
+        positive=spec.positive,
+        negative=spec.negative,
+        columns=spec.columns,
+        one_case_per_patient=spec.one_case_per_patient,
+        covariates=spec.covariates,
+        ratios=spec.ratios,
+        eligible=spec.eligible,
+        strata=spec.strata,
+        groups=study.learner.groups_column(),
+        holdout_date=study.holdout.date_column,
+        holdout_column=study.holdout.column,
+        sheet=spec.sheet,
+        decimal=spec.decimal,
+        dates=spec.dates,
+    )
+
+
+def resolve_layout(study: Study, columns: Columns) -> Layout:
+    spec, stated, table = study.cohort, columns.layout, columns.table
+    if spec.sheet and table.sheet and folded(spec.sheet) != folded(table.sheet):
+        raise InputError(
+            f"{table.name} has no sheet {quoted(spec.sheet)}. The cases seem to be on "
+            f"{quoted(table.sheet)}: correct sheet under [cohort]."
+        )
+    covariates, added = _inputs(study, columns)
+    layout = stated.model_copy(update={"covariates": covariates, "added": added})
+    training = filter(None, (stated.groups, stated.holdout_date, stated.holdout_column))
+    used = [spec.outcome, *layout.needed, *training]
+    _check_mappings(study, columns, used)
+    columns.require(used)
+    read = [name for name in (*covariates, *added) if name not in spec.ratios]
+    _refuse_leaks(study, columns, [*read, *(part for p in spec.ratios.values() for part in p)])
+    categorical = _categorical(study, columns, read)
+    positive, negative = outcome_labels(columns, spec)
+    _check_named_labels(study, columns)
+    marks = columns.notation.marks
+    return layout.model_copy(
+        update={
+            "positive": positive,
+            "negative": negative,
+            "categorical": categorical,
+            "spellings": _spellings(study, columns, categorical),
+            "usual_decimal": next(iter(marks)) if len(marks) == 1 else None,
+        }
+    )
+
+
+def _inputs(study: Study, columns: Columns) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The covariates, and what the learner adds to them."""
+    spec, stated = study.cohort, columns.layout
+    wanted = study.learner.added_columns()
+    extracted = [column.name for column in study.extractor.columns()]
+    training = list(filter(None, (stated.groups, stated.holdout_date, stated.holdout_column)))
+    reserved = (*IDS, spec.outcome, *extracted, *training, *wanted)
+    covariates = expand(columns, spec.covariates, reserved)
+    named = {*covariates, *wanted, *spec.eligible, spec.strata.column if spec.strata else None}
+    patterned = {name for each in spec.covariates for name in matching(each, spec.ratios)}
+    covariates += [
+        name
+        for name in spec.ratios
+        if name not in named or (name in patterned and name not in (*covariates, *wanted))
+    ]
+    added = [
+        name
+        for name in dict.fromkeys(wanted)
+        if name not in covariates and (name in columns or name in spec.ratios or not extracted)
+    ]
+    return tuple(covariates), tuple(added)
+
+
+def _check_mappings(study: Study, columns: Columns, used: list[str]) -> None:
+    known = [*IDS, *(column.name for column in study.extractor.columns())]
+    for name, header in study.cohort.columns.items():
+        if name not in (*known, *used) and (near := suggestion(name, known)):
+            raise InputError(f"{study.path.name}: [cohort.columns] {name} is not used.{near}")
+        if not columns.table.matches(header):
+            raise InputError(
+                f"{columns.table.name} has no column {quoted(header)}, which [cohort.columns] "
+                f"gives for {name}.{suggestion(header, columns.table.headers)}"
+            )
+
+
+def _refuse_leaks(study: Study, columns: Columns, names: Iterable[str]) -> None:
+    """By position, since one column can have two names."""
+    files = [column.name for column in study.extractor.columns() if column.is_file]
+    barred = {
+        at: role for role in (*files, *IDS, study.cohort.outcome) for at in columns.positions(role)
+    }
+    for name in names:
+        if name in columns and (role := barred.get(columns.position(name))):
+            role = "the outcome" if role == study.cohort.outcome else role
+            raise InputError(
+                f"{columns.table.name}, column {name} is {role}, which must not reach a model. "
+                f"Remove it from what the model reads in {study.path.name}."
+            )
+
+
+def _categorical(study: Study, columns: Columns, names: list[str]) -> tuple[str, ...]:
+    stated: set[str] = set()
+    for pattern in study.cohort.categorical:
+        found = matching(pattern, names)
+        if not found and not matching(pattern, (*columns.table.headers, *study.cohort.columns)):
+            raise InputError(
+                f"{columns.table.name} has no column {quoted(pattern)}, which categorical under "
+                f"[cohort] lists.{suggestion(pattern, columns.table.headers)}"
+            )
+        stated.update(found)
+    text = {name for name in names if name not in stated and not holds_numbers(columns, name)}
+    for name in sorted(text):
+        if has_units(labels := spellings(columns.cells(name))):
+            raise InputError(
+                f"{columns.table.name}, column {name} has numbers with units, such as "
+                f"{quoted(labels[0])}. Remove the units, or list it in categorical under [cohort]."
+            )
+    return tuple(name for name in names if name in stated or name in text)
+
+
+def _spellings(
+    study: Study, columns: Columns, categorical: tuple[str, ...]
+) -> dict[str, tuple[str, ...]]:
+    strata = study.cohort.strata
+    others = (columns.layout.groups, strata.column if strata and not strata.cuts else None)
+    found = {name: spellings(columns.cells(name)) for name in (*categorical, *others) if name}
+    for name, labels in found.items():
+        where = f"{columns.table.name}, column {name}"
+        if not labels:
+            raise InputError(f"{where} is empty. Fill it in, or remove it from the study.")
+        if is_free_text(labels, len(columns)):
+            raise InputError(
+                f"{where} has {len(labels):,} different values in {len(columns):,} rows, such as "
+                f"{listed(map(quoted, labels[:3]))}. Categories can be at most {MAX_CATEGORIES}, "
+                "and most must repeat. Group them, or remove the column from the study."
+            )
+    return found
+
+
+def _check_named_labels(study: Study, columns: Columns) -> None:
+    """A misspelt label would quietly select no case."""
+    spec, holdout = study.cohort, study.holdout
+    named = [(holdout.column, holdout.values, "[holdout]")] if holdout.column else []
+    if spec.strata and not spec.strata.cuts:
+        strata = (*study.thresholds.fixed, *study.thresholds.serve_strata)
+        named.append((spec.strata.column, strata, "[thresholds]"))
+    for name, labels, key in named:
+        present = spellings(columns.cells(name))
+        for label in labels:
+            if label_key(label) not in map(label_key, present):
+                raise InputError(
+                    f"{columns.table.name}, column {name} has no {quoted(label)}, which {key} "
+                    f"names. Its values are {listed(map(quoted, present))}."
+                )

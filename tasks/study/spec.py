@@ -1,0 +1,330 @@
+"""The keys of the study file."""
+
+import re
+from bisect import bisect_right
+from datetime import UTC, date, datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Self
+from zoneinfo import available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.evaluation.rules import parse_rule
+from thyroflow.tasks.extractor import Extractor
+from thyroflow.tasks.learner import Learner
+from thyroflow.tasks.options import Options, StudyPath
+from thyroflow.tasks.study.cells import cell_of, spelt
+from thyroflow.tasks.study.dates import Order, written
+from thyroflow.tasks.study.labels import label_key, tidy
+from thyroflow.tasks.study.numerals import Mark
+from thyroflow.tasks.study.paths import Locator
+from thyroflow.tasks.study.text import folded, listed, quoted, suggestion
+
+
+def _text(value: object) -> object:
+    """A header or label may be written as a number, a date or true, as it is in the table."""
+    if isinstance(value, dict | list):
+        return value
+    if not (text := str(cell_of(value))):
+        raise ValueError("It is empty. Fill it in or remove it.")
+    return text
+
+
+def _several(value: object) -> object:
+    return value if isinstance(value, list | tuple | dict) else [value]
+
+
+def _located(value: object, info: ValidationInfo) -> object:
+    if not isinstance(value, str):
+        return value
+    folder = (info.context or {}).get("folder", Path.cwd())
+    text = str(_text(value))
+    try:
+        return Locator(folder).locate(re.sub(r"^~(?=[/\\]|$)", lambda _: str(Path.home()), text))
+    except CaseError as error:
+        raise ValueError(str(error)) from None
+
+
+def _local(value: object) -> object:
+    if str(value).lower().startswith("s3://"):
+        raise ValueError("It must be on a disk of this machine. Only images may be in S3.")
+    return value
+
+
+def _root(root: str) -> str:
+    return root if root.startswith("s3://") else str(Path(root).resolve())
+
+
+def _cron(text: str) -> str:
+    try:
+        # Prefect has no last weekday of the month, and a sixth field would be read as seconds.
+        if "LW" in text.upper() or len(text.split()) != 5:
+            raise CronSimError
+        next(CronSim(text, datetime.now(UTC)))
+    except (CronSimError, StopIteration):
+        raise ValueError(
+            f"{quoted(text)} is not a schedule that ever comes due. Give minute, hour, day, month "
+            'and weekday, as in "0 2 * * *" for 02:00 every night.'
+        ) from None
+    return " ".join(text.split())
+
+
+Name = Annotated[str, BeforeValidator(_text)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_several)]
+Labels = Annotated[tuple[Annotated[Name, AfterValidator(tidy)], ...], BeforeValidator(_several)]
+LocalPath = Annotated[StudyPath, BeforeValidator(_located), BeforeValidator(_local)]
+Root = Annotated[str, BeforeValidator(_located), AfterValidator(_root)]
+Cron = Annotated[str, AfterValidator(_cron)]
+
+
+class Range(Options):
+    min: float | None = None
+    """The smallest eligible value."""
+    max: float | None = None
+    """The largest eligible value."""
+
+    @model_validator(mode="after")
+    def _holds_something(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("Give min, max or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min ({spelt(self.min)}) is above max ({spelt(self.max)}).")
+        return self
+
+    def __contains__(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def __str__(self) -> str:
+        bounds = (("at least", self.min), ("at most", self.max))
+        return " and ".join(f"{word} {spelt(at)}" for word, at in bounds if at is not None)
+
+
+Eligible = Annotated[
+    Annotated[Range, Tag("<range>")] | Annotated[Labels, Field(min_length=1), Tag("<labels>")],
+    Discriminator(lambda rule: "<range>" if isinstance(rule, dict | Range) else "<labels>"),
+]
+
+
+class Strata(Options):
+    column: Name
+    """The column or ratio that divides the cohort."""
+    cuts: Annotated[tuple[float, ...], BeforeValidator(_several)] = ()
+    """For numbers, where each further stratum starts."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _column_alone(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else value
+
+    @field_validator("cuts")
+    @classmethod
+    def _ascending(cls, cuts: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(set(cuts)))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The strata that the cuts make, such as <40, 40-<55 and ≥55."""
+        cuts = [spelt(cut) for cut in self.cuts]
+        between = (f"{low}-<{high}" for low, high in pairwise(cuts))
+        return (f"<{cuts[0]}", *between, f"≥{cuts[-1]}") if cuts else ()
+
+    def label(self, value: float) -> str:
+        return self.labels[bisect_right(self.cuts, value)]
+
+
+class CohortSpec(Options):
+    table: LocalPath
+    """The table of cases: CSV, XLSX or Parquet."""
+    outcome: Name
+    """The column that holds the diagnosis."""
+    positive: Labels = ()
+    """The outcome's value or values whose risk is wanted; not needed for 0 and 1."""
+    negative: Labels = ()
+    """The outcome's other values, where there are several."""
+    covariates: Names = ()
+    """The columns that reach the model, known before the diagnosis; * and ? are wildcards."""
+    categorical: Names = ()
+    """Covariates whose numbers stand for categories."""
+    one_case_per_patient: bool = False
+    """Every case is another patient's, so case_id will do without patient_id."""
+    columns: dict[str, Name] = Field(default_factory=dict)
+    """The table's header for a column, where it differs, as in patient_id = "MRN"."""
+    eligible: dict[str, Eligible] = Field(default_factory=dict)
+    """Whom the model is for, as in size_mm = { max = 10 } or bethesda = ["AUS"]."""
+    ratios: dict[str, Names] = Field(default_factory=dict)
+    """One column divided by another, as in nlr = ["neutrophils", "lymphocytes"]."""
+    strata: Strata | None = None
+    """Groups with their own thresholds: "bethesda", or { column = "age", cuts = [55] }."""
+    sheet: Name | None = None
+    """The workbook's sheet, where several have the study's columns."""
+    decimal: Mark | None = None
+    """The decimal mark, "." or ",", where a column such as 1,234 leaves it open."""
+    dates: Order | None = None
+    """Either "day-first" or "month-first", where a column such as 01/02/2025 leaves it open."""
+
+    @field_validator("ratios")
+    @classmethod
+    def _pairs(cls, ratios: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        for name, parts in ratios.items():
+            if len(parts) != 2 or not ratios.keys().isdisjoint(parts):
+                raise ValueError(f'{name} needs two columns of the table: ["above", "below"].')
+        return ratios
+
+    @field_validator("negative")
+    @classmethod
+    def _opposite(cls, negative: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        positive = info.data.get("positive")
+        if negative and positive == ():
+            raise ValueError("Set positive as well.")
+        if both := [n for n in negative if label_key(n) in map(label_key, positive or ())]:
+            raise ValueError(f"{listed(map(quoted, both))} is positive too. Keep it in one list.")
+        return negative
+
+
+class HoldoutSpec(Options):
+    share: float | None = Field(None, gt=0, lt=1)
+    """The share of patients held out; by default 0.25, raised as far as 0.4 in a small cohort."""
+    date_column: Name | None = Field(None, alias="date")
+    """Or a column of dates, to hold out the later patients."""
+    start: date | None = Field(None, alias="from")
+    """With date, the first day that is held out, as in 2025-01-01."""
+    column: Name | None = None
+    """Or a column such as the site, to hold out the patients with some of its values."""
+    values: Labels = ()
+    """With column, the values that are held out."""
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _day(cls, value: object) -> date:
+        found = written(cell_of(value))
+        if not (day := found.read(None) if found else None):
+            raise ValueError(f"{quoted(str(value))} is not one clear day. Write it as 2025-01-31.")
+        return day
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if bool(self.date_column) != bool(self.start):
+            raise ValueError('date and from go together: date = "exam_date", from = 2025-01-01.')
+        if bool(self.column) != bool(self.values):
+            raise ValueError('column and values go together: column = "site", values = ["B"].')
+        # A rule by date splits the first cohort only, and later patients are drawn by share.
+        if self.column and (self.date_column or self.share):
+            raise ValueError("column decides alone who is held out. Remove share and date.")
+        return self
+
+
+def _rule(text: str) -> str:
+    rule = "".join(text.lower().split())
+    parse_rule(rule)
+    return rule
+
+
+class ThresholdSpec(Options):
+    rules: Annotated[
+        tuple[Annotated[Name, AfterValidator(_rule)], ...], BeforeValidator(_several)
+    ] = ("youden",)
+    """youden, closest, max-f1, sensitivity:X, specificity:X or fixed:X; the first one calls."""
+    fixed: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
+    """A threshold set for a stratum, as in { AUS = 0.523 }."""
+    serve_strata: Labels = ()
+    """Strata too small to judge that get the overall thresholds all the same."""
+
+    @field_validator("rules")
+    @classmethod
+    def _distinct(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
+        if not rules:
+            raise ValueError('Give at least one rule, such as "youden".')
+        return tuple(dict.fromkeys(rules))
+
+    @field_validator("fixed", "serve_strata")
+    @classmethod
+    def _as_labelled(cls, strata: dict[str, float] | tuple[str, ...]) -> object:
+        """Few keyboards have ≥."""
+        names = tuple(re.sub(r"^>= ?", "≥", tidy(name)) for name in strata)
+        return dict(zip(names, strata.values(), strict=True)) if isinstance(strata, dict) else names
+
+
+class Limits(Options):
+    """The gate's limits."""
+
+    min_patients: int = Field(20, ge=2)
+    """Held-out patients needed of each outcome."""
+    max_rejected: float = Field(0.10, ge=0, le=1)
+    """The largest share of cases that may be rejected."""
+    min_auc: float = Field(0.60, ge=0.5, lt=1)
+    """The lower bound of the AUC's interval must reach this."""
+    max_intercept: float = Field(0.22, ge=0)
+    """The calibration intercept's interval must come this near to 0."""
+    min_slope: float = Field(0.8, gt=0, le=1)
+    """The calibration slope's interval must reach up to this."""
+    max_slope: float = Field(1.25, ge=1)
+    """The calibration slope's interval must reach down to this."""
+    min_stratum_auc: float = Field(0.60, ge=0.5, lt=1)
+    """The AUC under which a stratum is not served."""
+    min_auc_change: float = Field(-0.01, ge=-1, le=1)
+    """The AUC minus the champion's must reach this."""
+    min_auc_change_low: float = Field(-0.05, ge=-1, le=1)
+    """The lower bound of that difference must be above this."""
+
+
+class Schedule(Options):
+    inbox: LocalPath = Field(Path("inbox"), validate_default=True)
+    """The folder where tables of new cases are dropped."""
+    outbox: LocalPath = Field(Path("scores"), validate_default=True)
+    """The folder where their scores are written."""
+    score: Cron = "0 2 * * *"
+    """When to score the inbox: minute, hour, day, month, weekday."""
+    retrain: Cron | None = None
+    """When to retrain, as in "0 4 1 * *"; never unless set."""
+    timezone: Name | None = None
+    """Such as "Asia/Seoul"; by default the machine's."""
+    auto_promote: bool = False
+    """Promote a retrained version that passes the gate."""
+    settle_seconds: float = Field(60, ge=0)
+    """How long a case's files must be still before it is scored."""
+    data_roots: Annotated[tuple[Root, ...], BeforeValidator(_several)] = ()
+    """Folders or s3:// prefixes outside the inbox that its tables may point into."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        zones = {folded(zone): zone for zone in available_timezones()}
+        if folded(name) not in zones:
+            cities = [zone for key, zone in zones.items() if key.endswith(f"/{folded(name)}")]
+            near = f' Did you mean "{min(cities)}"?' if cities else suggestion(name, zones.values())
+            raise ValueError(f'{quoted(name)} is not a time zone such as "Asia/Seoul".{near}')
+        return zones[folded(name)]
+
+    @field_validator("outbox")
+    @classmethod
+    def _outside_inbox(cls, outbox: Path, info: ValidationInfo) -> Path:
+        if "inbox" in info.data and outbox.is_relative_to(info.data["inbox"]):
+            raise ValueError("It is inside the inbox, so scores would be taken for new cases.")
+        return outbox
+
+
+class Study(Options):
+    path: Path
+    """The study file."""
+    name: str
+    method: str
+    cohort: CohortSpec
+    holdout: HoldoutSpec
+    extractor: Extractor
+    learner_name: str
+    learner: Learner
+    thresholds: ThresholdSpec
+    gate: Limits
+    schedule: Schedule

@@ -1,0 +1,52 @@
+"""TOML as people type it, on Windows or in a word processor."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.study.text import read_text
+
+_TOKEN = re.compile(
+    r"""
+    (?P<kept> \#.* | "{3}(?s:.*?)"{3} | '{3}(?s:.*?)'{3} | '[^'\n]*' )
+    | "(?P<plain> (?:[^"\\\n]|\\.)* )"
+    | ["“”„](?P<curly> [^"“”\n]* )["“”]
+    | [‘’](?P<single> [^‘’\n]* )[‘’']
+    | (?P<space> [^\S\n\r\t ] | \u200b )
+    """,
+    re.VERBOSE,
+)
+# No setting holds a tab or a line break, so \t and \n start the names in data\table\new.csv.
+_BACKSLASH = re.compile(r'(\\[\\"]|\\u[0-9a-fA-F]{4})|\\')
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no study file {path}. `thyroflow init` writes one.")
+    try:
+        text = "\n".join(read_text(path).splitlines()).rstrip("\x1a")
+    except PermissionError:
+        raise InputError(f"{path.name} may not be read. Check its permissions.") from None
+    try:
+        return tomllib.loads(_TOKEN.sub(_as_meant, text))
+    except tomllib.TOMLDecodeError as error:
+        cause, _, place = str(error).partition(" (at ")
+        lines = text.split("\n")
+        number = int(found[1]) if (found := re.match(r"line (\d+)", place)) else len(lines)
+        raise InputError(
+            f"{path.name} line {number}: {cause}: {lines[number - 1].strip()[:100]}\n"
+            'Write each key once, as key = "text", key = 0.5, key = true or key = ["a", "b"]. '
+            "A key with spaces or accents goes in quotes too, and a path is best written with /."
+        ) from None
+
+
+def _as_meant(token: re.Match[str]) -> str:
+    match token.lastgroup:
+        case "kept" | None:
+            return token[0]
+        case "space":
+            return " "
+        case kind:
+            return '"' + _BACKSLASH.sub(lambda found: found[1] or r"\\", token[kind]) + '"'
