@@ -1,0 +1,47 @@
+"""How good the calls are at one threshold, and what acting on them would gain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.evaluation.clusters import mean_interval, share_interval
+from thyroflow.tasks.evaluation.estimate import Estimate
+
+
+@dataclass(frozen=True)
+class Calls:
+    true_positives: int
+    false_positives: int
+    false_negatives: int
+    true_negatives: int
+    sensitivity: Estimate
+    specificity: Estimate
+    ppv: Estimate
+    npv: Estimate
+    accuracy: Estimate
+
+
+def judge_calls(outcome: Bools, call: Bools, patients: Ints) -> Calls:
+    right = call == outcome
+
+    def among(rows: Bools) -> Estimate:
+        return share_interval(right[rows], patients[rows])
+
+    return Calls(
+        true_positives=int((call & outcome).sum()),
+        false_positives=int((call & ~outcome).sum()),
+        false_negatives=int((~call & outcome).sum()),
+        true_negatives=int((~call & ~outcome).sum()),
+        sensitivity=among(outcome),
+        specificity=among(~outcome),
+        ppv=among(call),
+        npv=among(~call),
+        accuracy=share_interval(right, patients),
+    )
+
+
+def net_benefit(outcome: Bools, risk: Floats, patients: Ints, threshold: float) -> Estimate:
+    """TP/n − FP/n × t/(1 − t)"""
+    gains = np.where(outcome, 1, -threshold / (1 - threshold)) * (risk >= threshold)
+    return mean_interval(gains, patients)

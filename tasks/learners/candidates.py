@@ -1,0 +1,97 @@
+"""Several learners on the same folds, of which the best mean AUC is kept."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from pydantic import SerializeAsAny
+
+from thyroflow.tasks.dataset import Floats, Labelled
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.evaluation.auc import fold_aucs
+from thyroflow.tasks.learner import Fit, Learner
+from thyroflow.tasks.options import Options
+from thyroflow.tasks.report.sections import Section
+from thyroflow.tasks.study.text import suggestion
+from thyroflow.tasks.workbench import Workbench
+
+BASE = "base"
+
+
+class Candidate(Options):
+    name: str
+    learner_name: str
+    learner: SerializeAsAny[Learner]
+    add: tuple[str, ...] = ()
+    """Columns or ratios that it takes as covariates besides the study's."""
+
+    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+        data = training.data
+        for column in self.add:
+            if column not in data.table:
+                raise InputError(
+                    f"[model.candidates] {self.name}: there is no column or ratio called "
+                    f"{column}.{suggestion(column, data.table.columns)}"
+                )
+        added = (column for column in self.add if column not in data.features)
+        data = replace(data, covariates=tuple(dict.fromkeys((*data.covariates, *added))))
+        return self.learner.fit(replace(training, data=data), bench)
+
+
+class Candidates(Learner):
+    candidates: tuple[Candidate, ...]
+    """The base comes first, and so wins a tie."""
+
+    def added_columns(self) -> tuple[str, ...]:
+        names = (n for each in self.candidates for n in (*each.add, *each.learner.added_columns()))
+        return tuple(dict.fromkeys(names))
+
+    def groups_column(self) -> str | None:
+        return self.candidates[0].learner.groups_column()
+
+    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+        fits = [candidate.fit(training, bench) for candidate in self.candidates]
+        aucs = _aucs_on_shared_folds(fits, training)
+        best = int(aucs.mean(axis=1).argmax())
+        folds = int(fits[0].out_of_fold.folds.max()) + 1
+
+        def sections() -> Sequence[Section]:
+            from thyroflow.tasks.learners.sections.candidates import candidates_section
+
+            return [candidates_section(self.candidates, aucs, folds, best), *fits[best].sections()]
+
+        return replace(fits[best], sections=sections)
+
+
+def _aucs_on_shared_folds(fits: Sequence[Fit], training: Labelled) -> Floats:
+    """(candidates, folds), over the repeats that all ran and the cases that all gave a risk."""
+    repeats = min(len(fit.out_of_fold.folds) for fit in fits)
+    folds = fits[0].out_of_fold.folds[:repeats]
+    if not all(np.array_equal(fit.out_of_fold.folds[:repeats], folds) for fit in fits):
+        raise InputError(
+            "[model.candidates]: these learners divide the patients into different folds, so they "
+            "cannot be compared. Train them as separate studies."
+        )
+    risks = np.array([fit.out_of_fold.risks[:repeats] for fit in fits])
+    risks[:, np.isnan(risks).any(axis=0)] = np.nan
+    aucs = np.array([fold_aucs(training.outcome, each, folds) for each in risks])
+    aucs = aucs[:, ~np.isnan(aucs[0])]
+    if aucs.shape[1] < 2:
+        raise InputError(
+            "[model.candidates]: too few training cases have a risk from every candidate to "
+            "compare them. Fill in the blanks in the columns of the equation."
+        )
+    return aucs
+
+
+def corrected_t_test(differences: Floats, folds: int) -> tuple[float, float]:
+    """The standard error of the mean of per-fold differences, and its two-sided p-value.
+
+    Folds share most of their training patients, so Nadeau and Bengio (Machine Learning 2003) add
+    the ratio of held-out to training cases to the usual 1/n.
+    """
+    from scipy.special import stdtr
+
+    count, mean = len(differences), float(differences.mean())
+    error = float(np.sqrt((1 / count + 1 / (folds - 1)) * differences.var(ddof=1)))
+    return error, float(2 * stdtr(count - 1, -abs(mean) / error) if error else mean == 0)

@@ -1,0 +1,118 @@
+"""A table as one matrix of numbers, made once so that a thousand folds need no pandas."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from thyroflow.tasks.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.study.limits import MAX_CATEGORIES
+
+
+class Term(NamedTuple):
+    """A column of numbers, or the indicator of one category of a column."""
+
+    column: str
+    level: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.column if self.level is None else f"{self.column}={self.level}"
+
+
+def encode(table: pd.DataFrame, terms: Sequence[Term]) -> Floats:
+    """(cases, terms) in the table's own units, NaN for a blank."""
+    values = np.empty((len(table), len(terms)))
+    numbers = [at for at, term in enumerate(terms) if term.level is None]
+    values[:, numbers] = table[[terms[at].column for at in numbers]].to_numpy(dtype=np.float64)
+    for at, (column, level) in enumerate(terms):
+        if level is not None:
+            values[:, at] = np.where(table[column].isna(), np.nan, is_among(table[column], [level]))
+    return values
+
+
+def is_among(cells: pd.Series, levels: Sequence[str]) -> Bools:
+    """Whether each cell is one of the categories, in any letter case."""
+    wanted = {level.casefold() for level in levels}
+    return np.array([isinstance(c, str) and c.casefold() in wanted for c in cells], dtype=bool)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Labelled cases, encoded but not yet filtered, imputed or scaled."""
+
+    terms: tuple[Term, ...]
+    """Sorted by name, so that no result depends on the order of the table's columns."""
+    levels: Mapping[str, tuple[str, ...]]
+    """Each categorical column's categories. The commonest comes first and has no term."""
+    is_feature: Bools
+    """(terms,): whether the extractor measured it."""
+    values: Floats
+    """(cases, terms)"""
+    replicates: Mapping[str, Floats]
+    """(cases, terms) by reader, NaN where that reader gave nothing."""
+    outcome: Bools
+    patients: Ints
+
+    @classmethod
+    def of(cls, training: Labelled, columns: Sequence[str] | None = None) -> Self:
+        """Encode `columns`, by default the covariates and the features."""
+        data = training.data
+        chosen = sorted(set((*data.covariates, *data.features) if columns is None else columns))
+        numeric = set(data.table.select_dtypes(["number", "bool"]).columns)
+        levels = {name: categories(data.table[name]) for name in chosen if name not in numeric}
+        terms: list[Term] = []
+        for name in chosen:
+            terms += [Term(name, x) for x in levels[name][1:]] if name in levels else [Term(name)]
+        features = set(data.features)
+        is_feature = np.array([term.column in features for term in terms], dtype=bool)
+        names = [term.name for term in terms]
+        replicates = {
+            reader: np.where(is_feature, table.reindex(columns=names).to_numpy(np.float64), np.nan)
+            for reader, table in sorted(training.replicates.items())
+        }
+        return cls(
+            tuple(terms),
+            levels,
+            is_feature,
+            encode(data.table, terms),
+            replicates,
+            training.outcome,
+            training.patients,
+        )
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            values=self.values[rows],
+            replicates={reader: values[rows] for reader, values in self.replicates.items()},
+            outcome=self.outcome[rows],
+            patients=self.patients[rows],
+        )
+
+    def keep(self, positions: Ints) -> Self:
+        """The same cases with some of the terms."""
+        return replace(
+            self,
+            terms=tuple(self.terms[at] for at in positions.tolist()),
+            is_feature=self.is_feature[positions],
+            values=self.values.take(positions, axis=1),
+            replicates={reader: x.take(positions, axis=1) for reader, x in self.replicates.items()},
+        )
+
+
+def categories(cells: pd.Series) -> tuple[str, ...]:
+    """The commonest, then the others in order."""
+    counts = cells.value_counts().sort_index()
+    if len(counts) > MAX_CATEGORIES:
+        raise InputError(
+            f"Column {cells.name} has {len(counts)} different categories, and a model takes at "
+            f"most {MAX_CATEGORIES}. If it holds IDs or free text, take it out of covariates."
+        )
+    if counts.empty:
+        return ()
+    commonest = counts.idxmax()
+    return (str(commonest), *(str(level) for level in counts.index if level != commonest))

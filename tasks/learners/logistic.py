@@ -1,0 +1,32 @@
+"""The learner `logistic`."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from thyroflow.tasks.dataset import Ints
+from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.learners.design import Design
+from thyroflow.tasks.learners.ridge import mean_of_fits
+from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
+from thyroflow.tasks.report.sections import Section
+from thyroflow.tasks.workbench import Workbench
+
+
+class Logistic(TableLearner):
+    """The mean of the penalised logistic fits of repeated cross-validation."""
+
+    folds: int = Field(4, ge=2, le=20)
+    """Folds of cross-validation, by patient."""
+    repeats: int = Field(250, ge=1, le=1000)
+    """How often the patients are dealt into folds."""
+
+    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit:
+        fit = mean_of_fits(design, folds, bench)
+
+        def sections(_: OutOfFold) -> Sequence[Section]:
+            from thyroflow.tasks.learners.sections.logistic import logistic_sections
+
+            return logistic_sections(design, fit)
+
+        return TableFit(fit.model, fit.risks, sections)

@@ -1,0 +1,165 @@
+"""A model of its own for each stratum."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import SerializeAsAny
+
+from thyroflow.tasks.dataset import Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.evaluation.auc import patients_by_outcome
+from thyroflow.tasks.learner import Fit, Learner, Model, OutOfFold, Risks
+from thyroflow.tasks.learners.catalogue import load_model, save_model
+from thyroflow.tasks.learners.folds import MIN_PATIENTS
+from thyroflow.tasks.report.sections import Figure, Section, Table
+from thyroflow.tasks.workbench import Workbench
+
+
+@dataclass(frozen=True, eq=False)
+class StratumModels(Model):
+    """A case of a stratum without a model gets no risk."""
+
+    kind: ClassVar[str] = "per-stratum"
+
+    models: Mapping[str, Model]
+
+    @property
+    def heavy(self) -> bool:  # type: ignore[override]
+        return any(model.heavy for model in self.models.values())
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(c for model in self.models.values() for c in model.inputs))
+
+    def predict(self, data: Dataset) -> Risks:
+        risk = np.full(len(data), np.nan)
+        compared: dict[str, Floats] = {}
+        for _, model, rows in self._present(data):
+            own = model.predict(data.take(rows))
+            risk[rows] = own.risk
+            for name, risks in own.compared.items():
+                compared.setdefault(name, np.full(len(data), np.nan))[rows] = risks
+        return Risks(risk, compared)
+
+    def explain(self, case: Dataset) -> Sequence[Section]:
+        return [
+            section
+            for stratum, model, _ in self._present(case)
+            for section in self.titled(stratum, model.explain(case))
+        ]
+
+    def assess(self, cases: Labelled) -> Sequence[Section]:
+        return [
+            section
+            for stratum, model, rows in self._present(cases.data)
+            for section in self.titled(stratum, model.assess(cases.take(rows)))
+        ]
+
+    def _present(self, data: Dataset) -> Iterator[tuple[str, Model, Ints]]:
+        for stratum, model in self.models.items():
+            if len(rows := np.flatnonzero(data.strata == stratum)):
+                yield stratum, model, rows
+
+    def titled(self, stratum: str, sections: Sequence[Section]) -> list[Section]:
+        """Name the stratum in each title, and keep its figures' files apart from the others'."""
+        prefix = f"stratum-{list(self.models).index(stratum) + 1}"
+        return [
+            Section(
+                title=f"{section.title}: {stratum}",
+                blocks=tuple(
+                    block.model_copy(update={"name": f"{prefix}-{block.name}"})
+                    if isinstance(block, Figure)
+                    else block
+                    for block in section.blocks
+                ),
+            )
+            for section in sections
+        ]
+
+    def sample(self) -> Dataset:
+        samples = [model.sample() for model in self.models.values()]
+        return Dataset(
+            pd.concat([sample.table for sample in samples], ignore_index=True),
+            covariates=self.inputs,
+            arrays=tuple(case for sample in samples for case in sample.arrays or ()) or None,
+            strata=np.repeat(list(self.models), [len(sample) for sample in samples]),
+        )
+
+    def save(self, folder: Path) -> None:
+        (folder / "strata.json").write_text(json.dumps(list(self.models)), encoding="utf-8")
+        for number, model in enumerate(self.models.values()):
+            save_model(model, folder / f"stratum-{number}")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        strata = json.loads((folder / "strata.json").read_text(encoding="utf-8"))
+        return cls({name: load_model(folder / f"stratum-{n}") for n, name in enumerate(strata)})
+
+
+class PerStratum(Learner):
+    per_stratum: SerializeAsAny[Learner]
+    """What is fitted in each stratum."""
+
+    def added_columns(self) -> tuple[str, ...]:
+        return self.per_stratum.added_columns()
+
+    def groups_column(self) -> str | None:
+        return self.per_stratum.groups_column()
+
+    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+        strata = training.data.strata
+        if strata is None:
+            raise InputError("per_stratum under [model] needs strata. Set strata under [cohort].")
+        rows = {str(name): np.flatnonzero(strata == name) for name in np.unique(strata) if name}
+        counts = {
+            name: patients_by_outcome(training.outcome[own], training.patients[own])
+            for name, own in rows.items()
+        }
+        fits = {
+            name: self._fit_one(name, training.take(rows[name]), bench)
+            for name in rows
+            if min(counts[name]) >= MIN_PATIENTS
+        }
+        if not fits:
+            found = "; ".join(f"{name} has {a} and {b}" for name, (a, b) in counts.items())
+            raise InputError(
+                f"No stratum has the {MIN_PATIENTS} training patients of each outcome that a model "
+                f"needs ({found}). Use fewer strata, or take per_stratum out of [model]."
+            )
+        model = StratumModels({name: fit.model for name, fit in fits.items()})
+
+        def sections() -> Sequence[Section]:
+            overview = Table(
+                caption=f"Training patients. A model needs {MIN_PATIENTS} of each outcome.",
+                header=("stratum", "positive", "negative", "has a model"),
+                rows=tuple((n, *counts[n], "yes" if n in fits else "no") for n in counts),
+            )
+            own = (s for name, fit in fits.items() for s in model.titled(name, fit.sections()))
+            return [Section(title="A model per stratum", blocks=(overview,)), *own]
+
+        parts = [(rows[name], fit.out_of_fold) for name, fit in fits.items()]
+        return Fit(model, _joined(parts, len(training)), sections)
+
+    def _fit_one(self, stratum: str, training: Labelled, bench: Workbench) -> Fit:
+        try:
+            return self.per_stratum.fit(training, bench)
+        except InputError as error:
+            raise InputError(f"In stratum {stratum}: {error}") from None
+
+
+def _joined(parts: Sequence[tuple[Ints, OutOfFold]], cases: int) -> OutOfFold:
+    repeats = max(len(own.risks) for _, own in parts)
+    risks, folds = np.full((repeats, cases), np.nan), np.zeros((repeats, cases), dtype=np.int64)
+    compared: dict[str, Floats] = {}
+    for rows, own in parts:
+        # A stratum may have chosen a candidate with fewer repeats, which then go round again.
+        again = np.arange(repeats) % len(own.risks)
+        risks[:, rows], folds[:, rows] = own.risks[again], own.folds[again]
+        for name, values in own.compared.items():
+            compared.setdefault(name, np.full(cases, np.nan))[rows] = values
+    return OutOfFold(risks, folds, compared)

@@ -1,0 +1,1 @@
+"""The table learners' sections of the report and of a case's explanation."""

@@ -1,0 +1,106 @@
+"""Synthetic inputs for the pages."""
+
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+
+from tests.tasks.evaluation.cohorts import draw, labelled
+from thyroflow.registry.gate import judge
+from thyroflow.tasks.evaluation.auc import Difference, Estimate
+from thyroflow.tasks.evaluation.drift import Drift
+from thyroflow.tasks.evaluation.evidence import Evidence
+from thyroflow.tasks.evaluation.thresholds import choose_thresholds
+from thyroflow.tasks.learners.logistic import Logistic
+from thyroflow.tasks.report.study_page import Contest, Event, Followed, Night, OpenAlert, StudyPage
+from thyroflow.tasks.report.validation import Validation
+from thyroflow.tasks.study.spec import Limits, ThresholdSpec
+from thyroflow.tasks.workbench import Loop
+
+HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ {{7*7}} 결절"
+
+
+def cohort(seed, patients, strata=None):
+    """With `strata`, the predictors work in all of them but the last."""
+    rng = np.random.default_rng(seed)
+    outcome, _, owner = draw(rng, patients, most_cases=2)
+    count = len(owner)
+    names = None if strata is None else rng.choice(strata, count)
+    signal = outcome * (1 if strata is None else names != strata[-1])
+    return labelled(
+        outcome,
+        owner + seed * 7_770_000,
+        names,
+        age=rng.normal(50, 12, count) - 6 * signal,
+        size_mm=np.where(rng.random(count) < 0.04, np.nan, rng.lognormal(2 + 0.6 * signal, 0.5)),
+        calcified=(rng.random(count) < 0.2 + 0.35 * signal) * 1.0,
+        margin=np.where(rng.random(count) < 0.3 + 0.2 * signal, "irregular", "smooth"),
+    )
+
+
+def validation_of(training, held, learner=None, rules=("youden", "sensitivity:0.95")):
+    fit = (learner or Logistic(repeats=3)).fit(training, Loop())
+    thresholds = choose_thresholds(ThresholdSpec(rules=rules), training, fit.out_of_fold, Limits())
+    risks = fit.model.predict(held.data)
+    strata = [None] * len(held) if held.data.strata is None else held.data.strata
+    served = np.array([thresholds.of(name) is not None for name in strata], bool)
+    served &= ~np.isnan(risks.risk)
+    evidence = Evidence(held, risks.risk, served, risks.compared, 0, 0, 0.0, None)
+    return Validation(
+        study="nodules",
+        version=2,
+        method="clinical",
+        learner="logistic",
+        cohort="the hold-out",
+        synthetic=True,
+        judgement=judge(evidence, Limits()),
+        limits=Limits(),
+        evidence=evidence,
+        thresholds=thresholds,
+        counts={"training cases": len(training), "validation cases": len(held)},
+        looks=2,
+        notes=(),
+        training=training,
+        out_of_fold=fit.out_of_fold,
+        parameters=len(training.data.table.columns),
+        sections=fit.sections() if learner else (),
+        provenance={"seed": "0"},
+    )
+
+
+def with_evidence(validation, **changes):
+    evidence = replace(validation.evidence, **changes)
+    return replace(validation, evidence=evidence, judgement=judge(evidence, Limits()))
+
+
+def study_page(nights=200):
+    rng = np.random.default_rng(0)
+    days = [date(2025, 1, 1) + timedelta(night) for night in range(nights)]
+    written = datetime(2025, 7, 20, 2, 5, tzinfo=UTC)
+
+    def drifts(night):
+        sentence = "size_mm has risen by 0.9 training SDs: its median is 14, against 9 in training."
+        return [Drift("size_mm", 0.5 + rng.random() / 2, 1e-9, sentence)] * min(night - 120, 12)
+
+    def followed(version, first, auc):
+        outcome, risk, patients = draw(rng, 3 * len(days[first:]), auc)
+        when = [day for day in days[first:] for _ in range(3)]
+        validated = Estimate(0.85, 0.78, 0.9)
+        return Followed(version, validated, when, outcome, risk, risk >= 0.5, patients)
+
+    return StudyPage(
+        study="nodules",
+        written=written,
+        champion=1,
+        challenger=2,
+        nights=[
+            Night(d, int(rng.poisson(18)), i % 2, i % 3, drifts(i), 1) for i, d in enumerate(days)
+        ],
+        history=[
+            Event(written - timedelta(200), 1, "promoted", "It passed the gate."),
+            Event(written - timedelta(60), 2, "trained", HOSTILE),
+        ],
+        alerts=[OpenAlert("drift", written, "12 inputs have moved. Check the scanner's settings.")],
+        followed=[followed(1, 0, 0.78), followed(2, nights * 2 // 3, 0.86)],
+        contest=Contest(180, Difference(0.07, 0.02, 0.12, 0.006)),
+    )
