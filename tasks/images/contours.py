@@ -1,0 +1,54 @@
+"""From outlines in patient space to the voxels whose centres they enclose."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.images.alignment import Mask, check_box, check_inside
+from thyroflow.tasks.images.volume import Floats, Volume
+
+_OTHER_SERIES = "Give the series that it was drawn on."
+
+
+def fill_contours(contours: list[Floats], image: Volume) -> Mask:
+    """Each contour is (points, 3) and lies in a slice. One inside another is a hole."""
+    outlines = [_snapped(image.index_of(points)) for points in contours]
+    every = np.vstack(outlines)
+    check_inside(every, image, slack=0.5)
+    off_slice = np.max([np.abs(one - np.rint(one[0])).max(axis=0) for one in outlines], axis=0)
+    across = int(off_slice.argmin())
+    heights = np.unique([one[0, across].round(1) for one in outlines])
+    slices = np.unique(np.rint(heights))
+    if off_slice[across] > 0.25 or len(heights) > len(slices):
+        raise CaseError(f"has contours that do not lie in the image's slices. {_OTHER_SERIES}")
+    if len(slices) > 1 and np.diff(slices).min() > 1:
+        raise CaseError(f"skips slices between all its contours. {_OTHER_SERIES}")
+
+    low = np.maximum(np.floor(every.min(axis=0)), 0).astype(int)
+    high = np.minimum(np.ceil(every.max(axis=0)) + 1, image.shape).astype(int)
+    check_box(int(np.prod(high - low)))
+    inside = np.zeros(high - low, np.bool_)
+    planes = np.moveaxis(inside, across, 0)
+    for outline in outlines:
+        local = outline - low
+        plane = planes[round(local[0, across])]
+        plane ^= _enclosed(np.delete(local, across, axis=1), plane.shape)
+    return Mask.at(low.tolist(), inside)
+
+
+def _snapped(indices: Floats) -> Floats:
+    """A point on a voxel's centre is put exactly there, however the files have rounded."""
+    centres = np.rint(indices)
+    return np.where(np.abs(indices - centres) < 1e-4, centres, indices)
+
+
+def _enclosed(polygon: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Pixels with an odd number of edges to their left. Half of those on the outline count."""
+    start, end = polygon, np.roll(polygon, -1, axis=0)
+    rows = np.arange(shape[0])[:, None]
+    row, edge = np.nonzero((start[:, 0] <= rows) != (end[:, 0] <= rows))
+    start, run = start[edge], end[edge] - start[edge]
+    column = start[:, 1] + (row - start[:, 0]) * run[:, 1] / run[:, 0]
+    crossings = np.zeros((shape[0], shape[1] + 1), np.int64)
+    np.add.at(crossings, (row, np.ceil(column.round(6)).clip(0, shape[1]).astype(int)), 1)
+    return np.asarray(crossings.cumsum(axis=1)[:, :-1] % 2, np.bool_)

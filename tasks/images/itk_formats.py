@@ -1,0 +1,128 @@
+"""NRRD and MetaImage files, whose voxels SimpleITK reads."""
+
+import re
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.images.volume import Box, Volume, check_voxels
+
+_NRRD, _META = (".nrrd", ".nhdr"), (".mha", ".mhd")
+_MAX_HEADER_BYTES = 2**20
+_NRRD_END = re.compile(rb"\r?\n\r?\n")
+_META_END = re.compile(rb"^[ \t]*ElementDataFile[ \t]*[=:][^\n]*", re.MULTILINE)
+_FIELD = re.compile(r"^([^#:=\n]+)(:=|:|=)(.*)", re.MULTILINE)
+_DAMAGED = "is damaged or cut short. Copy it again."
+
+
+def is_itk_format(path: Path) -> bool:
+    return path.suffix.lower() in _NRRD + _META
+
+
+def header_fields(path: Path) -> Mapping[str, str]:
+    """The text header's fields, by their names in lower case without spaces."""
+    with path.open("rb") as file:
+        start = file.read(_MAX_HEADER_BYTES)
+    end = (_NRRD_END if path.suffix.lower() in _NRRD else _META_END).search(start)
+    if end is None and len(start) == _MAX_HEADER_BYTES:
+        return {}
+    fields = _FIELD.findall(start[: end.end() if end else None].decode(errors="replace"))
+    # A program's own `key:=value` pairs come first, so that none hides a field of the format.
+    fields.sort(key=lambda field: field[1] != ":=")
+    return {"".join(name.lower().split()): value.strip() for name, _, value in fields}
+
+
+def data_file(path: Path, fields: Mapping[str, str]) -> Path | None:
+    """The file that holds a detached header's voxels."""
+    if path.suffix.lower() in _NRRD:
+        return path.parent / fields["datafile"] if "datafile" in fields else None
+    name = fields.get("elementdatafile", "LOCAL")
+    return None if name.upper() == "LOCAL" else path.parent / name
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """A view into a SimpleITK image's memory, which lasts only as long as the image."""
+
+    image: Any
+    view: NDArray[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.view.shape
+
+    def __getitem__(self, box: Box) -> NDArray[Any]:
+        return np.asarray(_Owned(self.image, self.view[box].__array_interface__))
+
+
+@dataclass(frozen=True)
+class _Owned:
+    image: Any
+    __array_interface__: Mapping[str, Any]
+
+
+def read_layers(path: Path) -> list[Volume]:
+    """One volume, or several where 3D Slicer has saved overlapping segments."""
+    import SimpleITK
+
+    fields = header_fields(path)
+    nrrd = path.suffix.lower() in _NRRD
+    if (data := data_file(path, fields)) and not data.is_file():
+        raise CaseError(f"needs {data.name} beside it, as one file. Copy both files.")
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        layers = reader.GetNumberOfComponents()
+        if reader.GetDimension() != 3:
+            raise CaseError(f"has {reader.GetDimension()} dimensions. Save it as one 3D volume.")
+        if layers > 1 and "segment0_layer" not in fields:
+            raise CaseError(f"has {layers} values per voxel. Export the scan's own values.")
+        check_voxels((*reader.GetSize(), layers))
+        _check_scale(fields, nrrd)
+        if not nrrd and fields.get("compresseddata", "").lower().startswith(("t", "1")):
+            _check_stream(path, data)
+        image = reader.Execute()
+    except RuntimeError as error:
+        if re.search("allocate|bad_alloc", str(error)):
+            raise MemoryError from None
+        raise CaseError(_DAMAGED) from None
+    view = SimpleITK.GetArrayViewFromImage(image)
+    if view.dtype.kind == "c":
+        raise CaseError("holds complex numbers. Export the scan's own values.")
+    view = view.reshape(*image.GetSize()[::-1], layers)
+    axes = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
+    origin = np.array(image.GetOrigin())
+    return [Volume.of(_Layer(image, view[..., layer]), origin, axes) for layer in range(layers)]
+
+
+def _check_stream(header: Path, data: Path | None) -> None:
+    """SimpleITK returns whatever a damaged MetaImage stream inflates to, and no error."""
+    stream = zlib.decompressobj(wbits=47)
+    with (data or header).open("rb") as file:
+        if data is None and (end := _META_END.search(file.read(_MAX_HEADER_BYTES))):
+            file.seek(end.end() + 1)
+        with suppress(zlib.error):
+            while not stream.eof and (chunk := file.read(2**16)):
+                stream.decompress(chunk)
+    if not stream.eof:
+        raise CaseError(_DAMAGED)
+
+
+def _check_scale(fields: Mapping[str, str], nrrd: bool) -> None:
+    """SimpleITK takes a missing spacing for 1 mm, and every unit for mm."""
+    if not fields.keys() & ({"spacedirections"} if nrrd else {"elementspacing", "elementsize"}):
+        raise CaseError(
+            "does not state its voxels' spacing and directions. Convert it again from DICOM."
+        )
+    units = set(re.findall(r"\w+", fields.get("spaceunits", ""))) - {"mm"}
+    if units:
+        raise CaseError(f"measures space in {min(units)}. Save it in mm.")

@@ -1,0 +1,98 @@
+"""The 14 shape features of a mask."""
+
+import math
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from skimage.measure import marching_cubes
+
+from thyroflow.tasks.radiomics.kernels import surface
+
+Floats = NDArray[np.float64]
+
+_LOW = 2**surface.BITS - 1
+_SHIFTS = np.array([[2 * surface.BITS], [surface.BITS], [0]])
+
+
+@cache
+def _triangles() -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Lorensen's triangles in a unit cube: the kind of cube, the area vector and the centre.
+
+    A cube with corner 3 inside takes the triangles of its negative, facing the other way. That
+    settles the ambiguous cubes as PyRadiomics' results show it to.
+    """
+    kinds = np.arange(256)
+    negated = kinds & 8 > 0
+    z, y, x = np.indices((2, 2, 2))
+    # All kinds in a row along z. Every other cube lies between two of them, and is dropped.
+    row = np.where(negated, 255 - kinds, kinds)[:, None, None, None] >> (4 * x + 2 * z + y) & 1
+    vertices, faces, _, _ = marching_cubes(row.reshape(512, 2, 2), 0.5, method="lorensen")
+    corners = vertices[faces].astype(np.float64)
+    centres = corners.mean(axis=1)
+    places, centres[:, 0] = np.divmod(centres[:, 0], 2)
+    kind = places.astype(np.intp)
+    areas = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]) / 2
+    areas[negated[kind]] *= -1
+    kept = (centres[:, 0] > 0) & (centres[:, 0] < 1)
+    return kind[kept], areas[kept], centres[kept]
+
+
+def shape_features(inside: NDArray[np.bool_], spacing_mm: tuple[float, ...]) -> list[float]:
+    """`names.SHAPE` of a (z, y, x) mask, in mm."""
+    spacing = np.array(spacing_mm)
+    voxel = math.prod(spacing_mm)
+    places = np.array(inside.nonzero(), np.float64)
+    count = places.shape[1]
+
+    padded = np.zeros([size + 2 for size in inside.shape], np.uint8)
+    padded[1:-1, 1:-1, 1:-1] = inside
+    cubes, vertices = np.zeros((4, 256)), np.empty(6 * count + 1, np.int64)
+    vertices = vertices[: surface.march(padded, cubes, vertices)]
+    kind, areas, centres = _triangles()
+    number, corner_sums = cubes[0, kind], cubes[1:, kind]
+    area = float((number * np.sqrt((areas * areas) @ (voxel / spacing) ** 2)).sum())
+    # Each triangle is the base of a tetrahedron with its tip at the padded box's first voxel.
+    volume = abs(float(((corner_sums + number * centres.T) * areas.T).sum())) / 3 * voxel
+    axial, coronal, sagittal, solid = _diameters(vertices, spacing / 2)
+
+    centred = (places - places.sum(axis=1, keepdims=True) / count) * spacing[:, None]
+    variances = np.linalg.eigvalsh(np.einsum("in,jn->ij", centred, centred) / count).tolist()
+    least, minor, major = (
+        4 * math.sqrt(variance) if variance > 1e-12 * variances[2] else 0.0
+        for variance in variances
+    )
+    return [
+        minor / major,
+        least / major,
+        least,
+        major,
+        coronal,
+        sagittal,
+        axial,
+        solid,
+        volume,
+        minor,
+        (36 * math.pi * volume * volume) ** (1 / 3) / area,
+        area,
+        area / volume,
+        count * voxel,
+    ]
+
+
+def _diameters(vertices: NDArray[np.int64], half_mm: Floats) -> list[float]:
+    """The largest distance between vertices of one z, of one y, of one x, and of all."""
+    coordinates = vertices >> _SHIFTS & _LOW
+    squares, everywhere = [], np.ones(len(vertices), np.bool_)
+    hull = np.empty(2 * len(vertices), np.int64)
+    for axis in range(3):
+        order = vertices.argsort()
+        on_hull = np.zeros(len(vertices), np.uint8)
+        middle, last = half_mm[axis - 2], half_mm[axis - 1]
+        squares.append(surface.widest_in_planes(vertices[order], middle, last, hull, on_hull))
+        everywhere[order] &= on_hull.view(np.bool_)
+        # The first coordinate moves to the end.
+        vertices = (vertices & 2 ** (2 * surface.BITS) - 1) << surface.BITS | vertices >> _SHIFTS[0]
+    # A corner of the solid's hull is a corner in each of its three planes.
+    corners = np.ascontiguousarray(coordinates[:, everywhere] * half_mm[:, None])
+    return [math.sqrt(square) for square in (*squares, surface.widest(corners))]
