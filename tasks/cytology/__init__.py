@@ -1,0 +1,1 @@
+"""Finding nuclei in a smear and measuring them."""

@@ -1,0 +1,55 @@
+"""A smear's features, from its measured nuclei."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyroflow.tasks.cytology.outlines import Floats
+from thyroflow.tasks.cytology.working_scale import UM_PER_PX
+
+
+def smear_features(nuclei: NDArray[Any], cluster: NDArray[np.int64]) -> dict[str, float]:
+    """`nuclei` are one or more rows of `census.NUCLEUS`."""
+    area = nuclei["area_um2"].astype(float)
+    nuclear, cytoplasmic = nuclei["colours"].sum(axis=0, dtype=float)
+    values = {"n_nuclei": float(len(nuclei)), **_spread("nuclear_area_um2", area)}
+    for shape in ("circularity", "elongation", "ellipticity"):
+        values |= _spread(shape, nuclei[shape].astype(float))
+    for index, name in enumerate(("hue", "saturation", "value")):
+        inner, outer = _mean_and_sd(nuclear, index), _mean_and_sd(cytoplasmic, index)
+        values[f"nc_{name}_ratio"] = _ratio(inner[0], outer[0])
+        values[f"nc_{name}_sd_ratio"] = _ratio(inner[1], outer[1])
+    return values | {
+        "nc_area_ratio": _ratio(area.sum(), cytoplasmic[0] * UM_PER_PX**2),
+        "polarity_deg": polarity_deg(nuclei["angle"].astype(float), cluster),
+        "inclusion_index": _ratio(nuclei["inclusion_um2"].sum(dtype=float), area.sum()),
+        "overlap_index": _ratio(area[nuclei["touches"]].sum(), area.sum()),
+    }
+
+
+def polarity_deg(angles: Floats, cluster: NDArray[np.int64]) -> float:
+    """Half the circular SD of doubled angles in each cluster, averaged over their nuclei."""
+    sizes = np.bincount(cluster)
+    length = np.hypot(*(np.bincount(cluster, wave(2 * angles)) for wave in (np.cos, np.sin)))
+    several = sizes > 1
+    spread = np.sqrt(-2 * np.log((length[several] / sizes[several]).clip(1e-12, 1))) / 2
+    return _ratio(np.degrees(spread) @ sizes[several], sizes[several].sum())
+
+
+def _spread(name: str, values: Floats) -> dict[str, float]:
+    mean = float(values.mean())
+    sd = float(values.std(ddof=1)) if len(values) > 1 else math.nan
+    return {f"{name}_mean": mean, f"{name}_sd": sd, f"{name}_cv": _ratio(sd, mean)}
+
+
+def _mean_and_sd(sums: Floats, channel: int) -> tuple[float, float]:
+    mean, square = _ratio(sums[2 + channel], sums[1]), _ratio(sums[5 + channel], sums[1])
+    # The sums are stored in single precision, so a smaller variance is rounding.
+    variance = square - mean**2
+    return mean, 0.0 if variance < 1e-6 else math.sqrt(variance)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom > 0 else math.nan

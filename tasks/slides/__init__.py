@@ -1,0 +1,1 @@
+"""Opening slides and photographs, finding their tissue and cutting them up."""
