@@ -1,0 +1,1 @@
+"""The sonographic feature families of one nodule on a B-mode picture."""

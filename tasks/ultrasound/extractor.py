@@ -1,0 +1,126 @@
+"""The columns and options of `ultrasound-radiomics`. It imports no imaging library until used."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field, model_validator
+
+from thyroflow.tasks.errors import CaseError, InputError
+from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Overlay, Part
+
+if TYPE_CHECKING:
+    from thyroflow.tasks.images.ultrasound import Scan
+    from thyroflow.tasks.ultrasound.examination import Examination
+    from thyroflow.tasks.ultrasound.outline import Nodule
+
+BOX = ("xmin", "ymin", "xmax", "ymax")
+MIN_PIXEL_MM, MAX_PIXEL_MM = 0.01, 1.0
+
+
+class UltrasoundRadiomics(Extractor):
+    scale: Literal["mm", "pixels"] = "mm"
+    """With "pixels", sizes stay in pixels and no case needs a scale."""
+    pixel_mm: float | None = Field(None, ge=MIN_PIXEL_MM, le=MAX_PIXEL_MM)
+    """A pixel's width, for cases with neither a pixel_mm cell nor a DICOM region."""
+    working_mm: float = Field(0.1, ge=0.03, le=0.5)
+    """The pixel size to which pictures with a scale are brought, so that their textures compare."""
+    label: int | None = Field(None, ge=1)
+    """The nodule's value in a mask that has several."""
+    bin_width: float = Field(16.0, ge=1, le=128)
+    """The width of a grey level in the radiomics features, on the scale of 0 to 255."""
+
+    @model_validator(mode="after")
+    def _one_scale(self) -> Self:
+        if self.scale == "pixels" and self.pixel_mm is not None:
+            raise ValueError('pixel_mm has no effect with scale = "pixels"; remove one of them')
+        return self
+
+    def columns(self) -> tuple[Column, ...]:
+        masks, numbers = ("mask", "thyroid_mask", "muscle_mask"), (*BOX, "frame", "pixel_mm")
+        return (
+            Column("image", "image"),
+            *(Column(name, "mask", required=False) for name in masks),
+            *(Column(name, "number", required=False) for name in numbers),
+        )
+
+    def check_columns(self, present: Collection[str]) -> None:
+        if "mask" not in present and (missing := [name for name in BOX if name not in present]):
+            raise InputError(
+                f"There is no column mask, and no {', '.join(missing)} for a box. Add one or the "
+                "other, or name your headers under [cohort.columns]."
+            )
+
+    def measure(self, inputs: Inputs, part: Part) -> Features:
+        examination = self._examine(inputs)
+        return Features(examination.features(self.bin_width), notes=examination.nodule.notes)
+
+    def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
+        return [self._examine(inputs).overlay()]
+
+    def _examine(self, inputs: Inputs) -> "Examination":
+        from thyroflow.tasks.images.ultrasound import read_scan
+        from thyroflow.tasks.images.ultrasound_masks import read_mask
+        from thyroflow.tasks.ultrasound.examination import Examination
+        from thyroflow.tasks.ultrasound.gland import whole_gland
+        from thyroflow.tasks.ultrasound.scene import Scene, Unit
+
+        files, gland, muscle = inputs.files, None, None
+        with _column("image"):
+            scan = read_scan(files["image"], inputs.numbers.get("frame"))
+        nodule = self._nodule(inputs, scan)
+        if self.scale == "pixels":
+            scene = Scene.of(scan, nodule, (scan.aspect, 1.0), Unit("px", 1.0))
+        else:
+            height, width = self._pixel_mm(inputs, scan, nodule)
+            zoom = height / self.working_mm, width / self.working_mm
+            scene = Scene.of(scan, nodule, zoom, Unit("mm", self.working_mm))
+        if path := files.get("thyroid_mask"):
+            with _column("thyroid_mask"):
+                gland = whole_gland(read_mask(path, scan), nodule, path.name)
+        if path := files.get("muscle_mask"):
+            with _column("muscle_mask"):
+                muscle = read_mask(path, scan)
+        return Examination(scan, nodule, scene, gland, muscle)
+
+    def _nodule(self, inputs: Inputs, scan: "Scan") -> "Nodule":
+        from thyroflow.tasks.images.ultrasound_masks import read_mask
+        from thyroflow.tasks.ultrasound.outline import from_box, from_mask
+
+        if path := inputs.files.get("mask"):
+            with _column("mask"):
+                return from_mask(read_mask(path, scan, self.label), path.name)
+        if missing := [name for name in BOX if name not in inputs.numbers]:
+            raise CaseError(
+                f"There is no mask, and the box lacks {', '.join(missing)}. Fill in one of them."
+            )
+        return from_box(tuple(inputs.numbers[name] for name in BOX), scan.shape)
+
+    def _pixel_mm(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> tuple[float, float]:
+        """(y, x)"""
+        if (width := inputs.numbers.get("pixel_mm")) is not None:
+            size, source = (width * scan.aspect, width), "column pixel_mm"
+        elif region := scan.pixel_mm_at(*nodule.centre):
+            size, source = region, scan.name
+        elif self.pixel_mm is not None:
+            return self.pixel_mm * scan.aspect, self.pixel_mm
+        else:
+            why = ": its region does not fit it, as after resizing" if scan.is_resized else ""
+            raise CaseError(
+                f"{scan.name} has no scale at the nodule{why}. Give pixel_mm as a column or under "
+                '[features], or set scale = "pixels" there.'
+            )
+        if min(size) < MIN_PIXEL_MM or max(size) > MAX_PIXEL_MM:
+            raise CaseError(
+                f"{source} gives {size[1]:g} mm per pixel, outside {MIN_PIXEL_MM:g} to "
+                f"{MAX_PIXEL_MM:g}. Put a pixel's width in millimetres in the pixel_mm column."
+            )
+        return size
+
+
+@contextmanager
+def _column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except CaseError as error:
+        raise CaseError(f"column {name}: {error}") from None
