@@ -1,0 +1,85 @@
+"""Trained networks as plain arrays, which are cheap to send to a worker and safe to store."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.networks.patches import Pixels
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Backbone = Literal["densenet169", "densenet121", "small"]
+Weights = Mapping[str, NDArray[Any]]
+Singles = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Trunk:
+    """A backbone without its output layer. It is built in torch when it is first used."""
+
+    backbone: Backbone
+    weights: Weights
+    frozen: bool = False
+    """Whether it never learnt from cells. A frozen DenseNet gives its middle blocks' maps."""
+
+    def __reduce__(self) -> tuple[type["Trunk"], tuple[Backbone, Weights, bool]]:
+        return Trunk, (self.backbone, self.weights, self.frozen)
+
+    @cached_property
+    def _layers(self) -> "nn.Module":
+        from thyroflow.tasks.networks import backbones
+
+        layers = backbones.trunk_layers(self.backbone)
+        layers.load_state_dict(backbones.tensors_of(self.weights))
+        if self.frozen and self.backbone != "small":
+            layers = backbones.MiddleBlocks(layers)
+        return backbones.placed(layers, backbones.own_device())
+
+    def maps(self, pixels: Pixels) -> Singles:
+        """The feature maps of a batch, as (n, channels, y, x)."""
+        from thyroflow.tasks.networks import backbones
+
+        layers = self._layers
+        with backbones.exact_inference():
+            batch = backbones.standardised(backbones.intensities(pixels, backbones.own_device()))
+            maps: Singles = layers(batch).cpu().numpy()
+        return maps
+
+    def embed(self, pixels: Pixels) -> Singles:
+        """(n, channels)"""
+        embeddings: Singles = self.maps(pixels).mean(axis=(2, 3))
+        return embeddings
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One fold's network for one modality. Networks may share a trunk."""
+
+    trunk: Trunk
+    weight: Floats
+    """(channels,)"""
+    bias: float
+
+    def logits(self, embeddings: Singles) -> Floats:
+        logits: Floats = embeddings @ self.weight + self.bias
+        return logits
+
+    def grad_cam(self, pixels: Pixels) -> Floats:
+        """Grad-CAM of the logit on the trunk's feature maps, as (n, y, x) at the patches' size.
+
+        The logit is linear in each map's mean, so its gradient is the output layer's weight.
+        """
+        from scipy.ndimage import zoom
+
+        evidence = np.einsum("ncyx,c->nyx", self.trunk.maps(pixels), self.weight).clip(0)
+        factor = pixels.shape[1] / evidence.shape[1]
+        enlarged: Floats = zoom(
+            evidence, (1, factor, factor), order=1, mode="nearest", grid_mode=True
+        )
+        return enlarged

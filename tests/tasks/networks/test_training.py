@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.tasks.networks import cohorts
+from tests.tasks.networks.cohorts import JOB
+from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.networks.augmentation import distorted
+from thyroflow.tasks.networks.backbones import exact_inference
+from thyroflow.tasks.networks.lessons import draw
+from thyroflow.tasks.networks.training import train
+from thyroflow.tasks.workbench import Loop, Member
+
+
+def trained(course, checkpoints=None, log=lambda *metric: None):
+    return train(
+        course,
+        Loop().checkpoints if checkpoints is None else checkpoints,
+        JOB,
+        Member(0, 1, "", log),
+    )
+
+
+def test_an_interrupted_training_ends_exactly_as_a_whole_one():
+    course, checkpoints, steps = cohorts.course(), Loop().checkpoints, []
+
+    def interrupt(name, value, step):
+        if step == 2:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        trained(course, checkpoints, interrupt)
+    resumed = trained(course, checkpoints, lambda name, value, step: steps.append(step))
+    whole = trained(course)
+    assert steps == [3, 3, 4, 4]
+    np.testing.assert_array_equal(resumed.losses, whole.losses)
+    for name, value in whole.best.items():
+        np.testing.assert_array_equal(resumed.best[name], value)
+
+    again = trained(course, checkpoints, lambda *metric: pytest.fail("it trained again"))
+    np.testing.assert_array_equal(again.losses, whole.losses)
+
+
+def test_it_stops_once_the_inner_patients_get_worse_and_keeps_the_best_epoch():
+    outcome = cohorts.course().outcome.copy()
+    outcome[JOB.inner] ^= True
+    stopped = trained(cohorts.course(outcome=outcome, epochs=50, patience=2))
+    first = trained(cohorts.course(outcome=outcome, epochs=1))
+    assert len(stopped.losses) == 3
+    assert stopped.losses[-1, 0] < stopped.losses[0, 0]
+    np.testing.assert_array_equal(stopped.best["output.weight"], first.best["output.weight"])
+
+
+def test_a_network_that_diverges_is_an_error_and_no_model():
+    with pytest.raises(InputError, match="learning_rate"):
+        trained(cohorts.course(learning_rate=1e20))
+
+
+def test_every_case_and_both_outcomes_weigh_the_same_in_an_epoch():
+    course = cohorts.course(outcome=np.arange(20) < 5)
+    draws = draw(course, np.arange(20), (0,))
+    assert len(set(course.patches.counts)) > 1
+    assert len(set(np.bincount(course.patches.case_of(draws.numbers)))) == 1
+    assert draws.weights[draws.labels].sum() == pytest.approx(draws.weights[~draws.labels].sum())
+
+
+def test_a_refractive_index_is_turned_eight_ways_and_its_values_are_kept():
+    draws = draw(cohorts.course(), np.arange(20), (0,))
+    patch = np.arange(16, dtype=np.uint8).reshape(4, 4)
+    batch = distorted(np.array([patch] * len(draws)), draws, torch.device("cpu")).numpy()
+    levels = np.rint(batch[:, 0] * 255).reshape(len(draws), -1)
+    assert len(np.unique(levels, axis=0)) == 8
+    assert (np.sort(levels) == np.arange(16)).all()
+
+
+def test_scoring_switches_tf32_off_for_convolutions():
+    with exact_inference():
+        assert torch.backends.cudnn.conv.fp32_precision != "tf32"
+        assert not torch.backends.cudnn.allow_tf32
+
+
+def test_another_cohort_or_setting_never_takes_up_a_checkpoint():
+    checkpoints, course = Loop().checkpoints, cohorts.course(epochs=1)
+    others = (replace(course, outcome=~course.outcome), replace(course, learning_rate=0.01))
+    found = [trained(each, checkpoints).best["output.weight"] for each in (course, *others)]
+    assert len(np.unique(found, axis=0)) == 3
