@@ -1,0 +1,22 @@
+"""The five methods. Each module names an extractor and its default learner."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from thyroflow.tasks.extractor import Extractor
+
+NAMES = ("clinical", "ct-nomogram", "ultrasound-radiomics", "cytomorphometry", "cytology-cnn")
+
+
+@dataclass(frozen=True)
+class Method:
+    extractor: type[Extractor]
+    learner: str
+    synthetic: str
+    """The module of `tasks.synthetic` whose `DEMO` generates this method's cohort."""
+
+
+def method_named(name: str) -> Method:
+    """Import one method, so that a clinical study never pays for the imaging libraries."""
+    method: Method = import_module(f"{__name__}.{name.replace('-', '_')}").METHOD
+    return method

@@ -1,0 +1,15 @@
+"""A risk from the table alone: the covariates are the features."""
+
+from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Part
+from thyroflow.tasks.methods import Method
+
+
+class Clinical(Extractor):
+    def columns(self) -> tuple[Column, ...]:
+        return ()
+
+    def measure(self, inputs: Inputs, part: Part) -> Features:
+        return Features()
+
+
+METHOD = Method(Clinical, learner="logistic", synthetic="clinical")
