@@ -1,0 +1,1 @@
+"""The programs behind the services. Each runs as a process of its own."""

@@ -1,0 +1,7 @@
+"""Prefect, MLflow and Dask for one command: the team's, those of `serve`, or its own."""
+
+from thyroflow.infra.services.endpoints import Endpoints
+from thyroflow.infra.services.ownership import served
+from thyroflow.infra.services.session import Need, Services, running
+
+__all__ = ["Endpoints", "Need", "Services", "running", "served"]

@@ -1,0 +1,125 @@
+"""Starting and stopping the servers of the command that owns the home."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from thyroflow.infra.certificates import issue_certificates
+from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.guardian import Guardian, kill_tree
+from thyroflow.infra.home import Home
+from thyroflow.infra.services.endpoints import Endpoints
+from thyroflow.infra.settings import verbose
+from thyroflow.infra.storage import mirror, whole_file
+from thyroflow.infra.storage.whole import reporting_full_disk, require_space, sweep
+from thyroflow.infra.upgrades import refuse_newer_store
+
+TITLES = {
+    "prefect": "The Prefect server",
+    "mlflow": "The MLflow server",
+    "pages": "The server of the reports",
+    "dask": "The Dask cluster",
+}
+_USUAL_PORTS = {"prefect": 4200, "mlflow": 5000, "pages": 4300}
+_LOG_BYTES = 5_000_000
+_FOREIGN = ("PREFECT_", "MLFLOW_", "_MLFLOW_", "DASK_", "OTEL_")
+
+
+class Launcher:
+    def __init__(self, home: Home, endpoints: Endpoints, lock: int, serving: bool) -> None:
+        self._home = home
+        self._sign_in = f"{endpoints.username}:{endpoints.password.get_secret_value()}"
+        self._serving = serving
+        self._guardian = Guardian([lock], every_descendant=serving)
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        mirror.forget_unused(home.path)
+        sweep(home.path)
+
+    def start_server(self, name: str) -> str:
+        """Start a web server, and return its URL at once: requests queue until it is ready."""
+        if name != "pages":
+            refuse_newer_store(self._home.path, name)
+        folder = self._home.reports if name == "pages" else self._home.folder(name)
+        with self._listen(name) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            variables = {"THYROFLOW_SIGN_IN": self._sign_in, "THYROFLOW_OWN_URL": url}
+            if self._home.settings.artifacts:
+                variables["THYROFLOW_ARTIFACTS"] = self._home.settings.artifacts
+            self._spawn(name, folder, variables, [listener.fileno()])
+        return url
+
+    def start_cluster(self) -> None:
+        if "dask" in self._processes:
+            return
+        shutil.rmtree(self._home.path / "dask", ignore_errors=True)
+        folder, settings = self._home.folder("dask"), self._home.settings
+        issue_certificates(folder / "tls", days=3650)
+        variables = {
+            "THYROFLOW_WORKERS": str(settings.workers or ""),
+            "THYROFLOW_WORKER_MEMORY": str(int(settings.worker_memory or 0) or ""),
+            # Workers import what this process can, a notebook's own modules included.
+            "THYROFLOW_IMPORT_PATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path),
+        }
+        self._spawn("dask", folder, variables)
+
+    def check(self) -> None:
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                require_space(self._home.path)
+                raise ServiceError(
+                    f"{TITLES[name]} has stopped. Run the command again, and if this recurs, "
+                    f"read logs/{name}.log in the home."
+                )
+
+    def close(self, used: Collection[str]) -> None:
+        """Stop everything. Only a server in `used` can have anything left to record."""
+        prefect = self._processes.get("prefect")
+        try:
+            # The others have committed all that they confirmed. Prefect records tasks later.
+            if prefect and (self._serving or "prefect" in used):
+                prefect.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    prefect.wait(10)
+        finally:
+            for process in self._processes.values():
+                kill_tree(process)
+            self._guardian.close()
+
+    def _listen(self, name: str) -> socket.socket:
+        """Under `serve`, the port of last time if that is free, so that bookmarks keep working."""
+        if not self._serving:
+            return socket.create_server(("127.0.0.1", 0))
+        record = self._home.path / "ports" / name
+        wanted = int(record.read_text()) if record.exists() else _USUAL_PORTS[name]
+        try:
+            listener = socket.create_server(("127.0.0.1", wanted))
+        except OSError:
+            listener = socket.create_server(("127.0.0.1", 0))
+        with whole_file(record) as draft:
+            draft.write_text(str(listener.getsockname()[1]))
+        return listener
+
+    def _spawn(
+        self, name: str, folder: Path, variables: Mapping[str, str], sockets: Sequence[int] = ()
+    ) -> None:
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN)}
+        log = self._home.folder("logs") / f"{name}.log"
+        if log.exists() and log.stat().st_size > _LOG_BYTES:
+            log.replace(log.with_suffix(".old"))
+        with reporting_full_disk(), ExitStack() as files:
+            output = 2 if verbose() else files.enter_context(log.open("ab")).fileno()
+            self._processes[name] = self._guardian.spawn(
+                f"thyroflow.infra.servers.{name}",
+                *map(str, sockets),
+                *(["--serving"] if self._serving else []),
+                pass_fds=sockets,
+                cwd=folder,
+                env={**inherited, "MLFLOW_DISABLE_TELEMETRY": "true", **variables},
+                stdout=output,
+                stderr=output,
+            )

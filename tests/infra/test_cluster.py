@@ -1,0 +1,169 @@
+import operator
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from tests.infra import chores
+from tests.infra.processes import alive, descendants, eventually
+from thyroflow.infra.cluster import Lost
+from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.home import Home
+from thyroflow.infra.services import running
+
+
+def open_home(folder):
+    (folder / "settings.toml").write_text('workers = 2\nworker_memory = "600 MB"')
+    return Home.open(folder)
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return open_home(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="module")
+def cluster(home):
+    with running(home, {"dask"}, print) as services:
+        yield services.cluster()
+
+
+def ignore(*metric):
+    pass
+
+
+def test_results_keep_their_order_and_progress_adds_up(cluster):
+    progress = []
+    results = cluster.map(operator.add, 1000, range(3000), on_done=progress.append)
+    assert results == list(range(1000, 4000))
+    assert sum(progress) == 3000
+    assert cluster.size == 2
+    assert cluster.map(operator.add, 0, []) == []
+
+
+def test_the_shared_argument_reaches_each_process_once(cluster, tmp_path):
+    pids = cluster.map(chores.pid, chores.Counted(tmp_path, 20_000_000), range(500))
+    assert sorted(int(path.name.split("-")[0]) for path in tmp_path.iterdir()) == sorted(set(pids))
+
+
+def test_native_libraries_get_one_thread(cluster):
+    names = ["OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"]
+    assert cluster.map(chores.variable, None, names) == ["1"] * 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("crash", "crashed its process (Segmentation fault"),
+        ("hang", "took longer than the limit of 1 s"),
+        ("leak", "needed more memory than the limit of 0.6 GB"),
+        ("allocate", "ran out of memory"),
+    ],
+)
+def test_a_bad_item_is_lost_alone(cluster, fault, reason):
+    items = [*range(40), fault, *range(40)]
+    results = cluster.map(chores.misbehave, None, items, seconds=1 if fault == "hang" else None)
+    lost = results.pop(40)
+    assert isinstance(lost, Lost)
+    assert lost.reason.startswith(reason)
+    assert results == [*range(40), *range(40)]
+
+
+def test_an_item_whose_process_is_killed_twice_still_completes(cluster, tmp_path):
+    assert cluster.map(chores.misbehave, tmp_path, [1, "unlucky", 2]) == [1, "unlucky", 2]
+
+
+def test_waiting_in_the_queue_is_not_running_time(cluster):
+    assert cluster.map(lambda s, _: time.sleep(s), 0.2, range(14), seconds=1) == [None] * 14
+
+
+def test_an_exception_reaches_the_caller_and_no_log(cluster, home, capfd):
+    with pytest.raises(LookupError, match="no such patient: MRN4471"):
+        cluster.map(chores.misbehave, "/data/MRN9000", [1, "MRN4471", 2])
+    assert cluster.map(operator.add, 1, [1]) == [2]
+    log = (home.path / "logs/dask.log").read_text()
+    assert "Scheduler at" in log
+    assert "MRN" not in log
+    assert capfd.readouterr() == ("", "")
+
+
+def test_work_that_the_caller_abandons_is_killed(cluster, tmp_path):
+    def work(folder, item):
+        return chores.linger(folder, item) if item else None
+
+    def interrupt(count):
+        eventually(lambda: list(tmp_path.iterdir()))
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cluster.map(work, tmp_path, [1, 0], on_done=interrupt)
+    (marker,) = tmp_path.iterdir()
+    eventually(lambda: not psutil.pid_exists(int(marker.name.removeprefix("pid-"))))
+
+
+def test_runs_that_end_early_do_not_disturb_later_ones(cluster):
+    for _ in range(60):
+        with pytest.raises(ZeroDivisionError):
+            cluster.map(operator.truediv, 1, [0, 0])
+    assert cluster.map(operator.add, 1, range(3)) == [1, 2, 3]
+
+
+def test_one_job_takes_all_processes_and_many_take_one_each(cluster, tmp_path):
+    assert cluster.together(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
+    results = cluster.together(chores.add_up, tmp_path, "abc", ignore)
+    assert results == [("a", 1, 0), ("b", 1, 0), ("c", 1, 0)]
+
+
+def test_metrics_arrive_while_the_job_runs(cluster, tmp_path):
+    heard = []
+
+    def log_metric(*metric):
+        heard.append(metric)
+        (tmp_path / "heard").touch()
+
+    cluster.together(chores.add_up, tmp_path, ["waits"], log_metric)
+    assert heard == [("total", 1.0, 7)]
+
+
+def test_a_job_that_loses_a_member_starts_again(cluster, tmp_path):
+    assert cluster.together(chores.add_up, tmp_path, ["dies"], ignore) == [("dies", 2, 1)]
+    assert (tmp_path / "death").exists()
+
+
+def test_a_job_is_not_restarted_for_ever(cluster, tmp_path):
+    with pytest.raises(ServiceError, match="started 5 times"):
+        cluster.together(chores.add_up, tmp_path, ["always dies"], ignore)
+
+
+def test_a_members_exception_frees_the_one_that_waits_for_it(cluster, tmp_path):
+    with pytest.raises(ValueError, match="a bad batch"):
+        cluster.together(chores.add_up, tmp_path, ["raises"], ignore)
+    assert cluster.together(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
+
+
+def test_groups_that_compete_for_all_processes_all_finish(cluster, tmp_path):
+    with ThreadPoolExecutor(3) as threads:
+        runs = [threads.submit(cluster.together, chores.add_up, tmp_path, j, ignore) for j in "abc"]
+        assert [run.result(120) for run in runs] == [[(job, 2, 1)] for job in "abc"]
+
+
+@pytest.mark.slow
+def test_torch_reduces_across_a_group(cluster):
+    assert cluster.together(chores.all_reduce, None, [0], ignore) == [(3.0, 1)]
+
+
+def test_a_cluster_that_dies_is_an_error_and_takes_its_processes_along(tmp_path, caplog):
+    others = descendants("servers.dask")
+    with running(open_home(tmp_path), {"dask"}, print) as services, ThreadPoolExecutor() as thread:
+        run = thread.submit(services.cluster().map, chores.linger, tmp_path, [1])
+        eventually(lambda: list(tmp_path.glob("pid-*")))
+        (server,) = set(descendants("servers.dask")) - set(others)
+        processes = server.children(recursive=True)
+        server.kill()
+        with pytest.raises(ServiceError, match="Dask scheduler"):
+            run.result(30)
+        with pytest.raises(ServiceError, match="The Dask cluster has stopped"):
+            services.check()
+        eventually(lambda: not alive(processes), 10)
+    assert not caplog.records

@@ -1,0 +1,298 @@
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import psutil
+import pytest
+
+from tests.infra.homes import new_home
+from tests.infra.processes import alive, descendants, eventually, free_ports
+from tests.infra.team import BUCKET, HERE, ROOT, s3
+from thyroflow.infra.backup import backup, restore
+from thyroflow.infra.errors import ServiceError, SettingsError
+from thyroflow.infra.home import Home
+from thyroflow.infra.services import running, served
+
+PRELUDE = """
+import subprocess, sys, time
+from thyroflow.infra.home import Home
+from thyroflow.infra.services import running
+home = Home.open()
+"""
+SERVE = """
+with running(home, set(), print, serving=True):
+    subprocess.Popen(["sleep", "600"], start_new_session=True)  # Stands for a flow run.
+    time.sleep(600)
+"""
+
+
+@contextmanager
+def command(home, code):
+    env = {"THYROFLOW_HOME": str(home.path), "PYTHONPATH": str(ROOT)}
+    log = home.path / "command.log"
+    with HERE.background(sys.executable, "-uPc", PRELUDE + code, log=log, env=env) as process:
+        yield process
+
+
+def get(url, auth=None):
+    return httpx.get(url, auth=auth, timeout=300, trust_env=False)
+
+
+def sign_in(endpoints):
+    return endpoints.username, endpoints.password.get_secret_value()
+
+
+def protected_urls(endpoints):
+    return [
+        f"{endpoints.prefect_url}/api/admin/version",
+        f"{endpoints.mlflow_url}/api/2.0/mlflow/registered-models/search",
+        f"{endpoints.pages_url}/study/",
+    ]
+
+
+def run_flow(name, during=lambda: None):
+    from prefect import flow, get_run_logger, task
+
+    @flow(name=name)
+    def stages():
+        for _ in range(3):
+            task(name="stage")(lambda: get_run_logger().warning("working"))()
+            during()
+
+    return stages(return_state=True).result()
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A home that another process serves."""
+    home = new_home(tmp_path_factory.mktemp("a 100% odd? home"), "workers = 1")
+    (home.reports / "study").mkdir()
+    (home.reports / "study/index.html").write_text("last night")
+    with command(home, SERVE) as process:
+        endpoints = eventually(lambda: served(home))
+        for url in protected_urls(endpoints):
+            get(url)
+        eventually((home.path / "dask/scheduler").exists)
+        yield home
+        assert process.poll() is None
+
+
+def test_every_server_refuses_without_the_password(home):
+    endpoints = served(home)
+    for url in protected_urls(endpoints):
+        assert get(url).status_code == 401
+        assert get(url, (endpoints.username, "wrong")).status_code == 401
+        assert get(url, sign_in(endpoints)).status_code == 200
+
+
+def test_the_interfaces_and_pages_are_served_and_nothing_else_of_the_home(home):
+    endpoints = served(home)
+    for url in (endpoints.prefect_url, endpoints.mlflow_url):
+        page = httpx.get(url, auth=sign_in(endpoints), follow_redirects=True, trust_env=False)
+        assert "<html" in page.text
+    assert get(f"{endpoints.pages_url}/study/", sign_in(endpoints)).text == "last night"
+    assert get(f"{endpoints.pages_url}/%2e%2e/password", sign_in(endpoints)).status_code == 404
+
+
+def test_all_listens_on_loopback_and_no_argument_holds_the_password(home):
+    processes = psutil.Process().children(recursive=True)
+    connections = [each for process in processes for each in process.net_connections()]
+    assert len(connections) >= 5
+    assert {c.laddr.ip for c in connections} | {c.raddr.ip for c in connections if c.raddr} == {
+        "127.0.0.1"
+    }
+    password = sign_in(served(home))[1]
+    assert not [process for process in processes if password in " ".join(process.cmdline())]
+    assert (home.path / "dask/scheduler").read_text().startswith("tls://127.0.0.1:")
+
+
+def test_a_command_uses_what_is_served_and_starts_nothing(home, capfd):
+    before = psutil.Process().children()
+    with running(home, {"prefect", "mlflow", "dask"}, print) as services:
+        assert services.endpoints == served(home)
+        assert services.cluster().map(pow, 2, [3]) == [8]
+        with services.prefect():
+            run_flow("guest")
+        services.check()
+        assert psutil.Process().children() == before
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_home_is_served_only_once(home):
+    with pytest.raises(SettingsError, match="already"), running(home, set(), print, serving=True):
+        pass
+
+
+def test_the_users_own_settings_are_ignored_and_kept(home, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_KEY", "mine")
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "mine")
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "mine")
+    monkeypatch.setenv("http_proxy", closed := f"http://127.0.0.1:{free_ports(1)[0]}")
+    with running(home, set(), print) as services:
+        import mlflow
+        from prefect.settings import get_current_settings, temporary_settings
+
+        with temporary_settings({"api.url": closed}):
+            mlflow.set_tracking_uri(closed)
+            environment = dict(os.environ)
+            with services.prefect(), services.mlflow():
+                run_flow("notebook")
+                with mlflow.start_run() as run:
+                    assert run.info.experiment_id == "0"
+            assert (get_current_settings().api.url, mlflow.get_tracking_uri()) == (closed, closed)
+            assert os.environ == environment
+            mlflow.set_tracking_uri(None)
+
+
+def test_a_teams_servers_are_used_and_wrong_credentials_are_named(home, tmp_path):
+    endpoints = served(home)
+    (tmp_path / "settings.toml").write_text(
+        f'mlflow_url = "{endpoints.mlflow_url}"\nmlflow_username = "{endpoints.username}"\n'
+        f'mlflow_password = "{sign_in(endpoints)[1]}"\n'
+        f'prefect_url = "{endpoints.prefect_url}"\nprefect_auth = "me:wrong"'
+    )
+    with running(Home.open(tmp_path), {"prefect", "mlflow"}, print) as services:
+        with services.mlflow() as client:
+            assert client.get_experiment("0").name == "Default"
+        with pytest.raises(SettingsError, match="Check prefect_auth"), services.prefect():
+            pass
+    assert not (tmp_path / "logs").exists()
+
+
+def test_a_teams_server_that_is_down(tmp_path, monkeypatch):
+    monkeypatch.setenv("THYROFLOW_MLFLOW_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
+    with (
+        pytest.raises(ServiceError, match=r"The MLflow server at .* does not answer"),
+        running(Home.open(tmp_path), {"mlflow"}, print) as services,
+        services.mlflow(),
+    ):
+        pass
+
+
+def test_a_running_home_is_restored_elsewhere_with_its_artifacts(home, tmp_path):
+    with running(home, set(), print) as services, services.mlflow() as client:
+        run = client.create_run("0").info.run_id
+        client.log_text(run, "weights", "model.txt")
+        backup(home, tmp_path / "file")
+        client.log_text(run, "later", "model.txt")
+    restored = restore(tmp_path / "file", tmp_path / "new")
+    assert served(restored) is None
+    with running(restored, {"mlflow"}, print) as services, services.mlflow() as client:
+        client.download_artifacts(run, "model.txt", str(tmp_path))
+    assert (tmp_path / "model.txt").read_text() == "weights"
+
+
+def test_a_second_command_waits_and_says_for_what_until_it_is_served(tmp_path):
+    home, said = Home.open(tmp_path), []
+    code = """
+from thyroflow.infra.services import ownership
+with running(home, set(), print) as services:
+    (home.path / "held").touch()
+    while not (home.path / "go").exists():
+        time.sleep(0.02)
+    with ownership.announce(home, services.endpoints):
+        time.sleep(600)
+"""
+
+    def second():
+        with running(home, set(), said.append) as services:
+            return services.endpoints
+
+    with ThreadPoolExecutor() as thread, command(home, code) as first:
+        eventually((home.path / "held").exists)
+        waiting = thread.submit(second)
+        assert f"(process {first.pid}, since" in eventually(lambda: said)[0]
+        assert not waiting.done()
+        (home.path / "go").touch()
+        assert waiting.result(30) == served(home)
+
+
+def test_blocks_in_one_process_share_the_services(tmp_path):
+    home, before = Home.open(tmp_path), psutil.Process().children(recursive=True)
+    with running(home, set(), print) as outer, running(home, {"dask"}, print) as inner:
+        assert inner is outer
+    assert alive(psutil.Process().children(recursive=True)) == alive(before)
+
+
+def test_nothing_outlives_a_killed_serve_and_the_next_has_its_ports(tmp_path):
+    home = new_home(tmp_path, "workers = 1")
+    busy = "from tests.infra.chores import linger; services.cluster().map(linger, home.path, [1])"
+    code = SERVE.replace("True):", "True) as services:").replace("time.sleep(600)", busy)
+    with command(home, code) as process:
+        eventually(lambda: list(home.path.glob("pid-*")), 120)
+        time.sleep(1)
+        endpoints, started = served(home), psutil.Process(process.pid).children(recursive=True)
+        assert len(started) == 8
+        process.kill()
+        process.wait()
+        assert served(home) is None
+        with running(home, set(), print, serving=True) as services:
+            assert services.endpoints == endpoints
+            eventually(lambda: not alive(started), 10)
+            assert get(f"{endpoints.pages_url}/").status_code == 401
+
+
+def test_tasks_and_logs_are_recorded_before_the_server_stops(tmp_path):
+    home = new_home(tmp_path)
+    with running(home, {"prefect"}, print) as services, services.prefect():
+        run_flow("brief")
+    store = sqlite3.connect(home.path / "prefect/prefect.db")
+    assert store.execute("SELECT state_type FROM task_run").fetchall() == [("COMPLETED",)] * 3
+    assert store.execute("SELECT count(*) FROM log WHERE message = 'working'").fetchone() == (3,)
+    store.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["prefect", "mlflow"])
+def test_a_server_that_dies_is_an_error_within_30_seconds(tmp_path, name, capfd):
+    others, home, killed = descendants(f"servers.{name}"), new_home(tmp_path), []
+
+    def kill():
+        for server in set(alive(descendants(f"servers.{name}"))) - set(others):
+            server.kill()
+            killed.append(time.monotonic())
+
+    with (
+        pytest.raises(ServiceError, match="does not answer"),
+        running(home, {name}, print) as services,
+        getattr(services, name)() as client,
+    ):
+        if name == "prefect":
+            run_flow("doomed", during=kill)
+        else:
+            kill()
+            client.create_run("0")
+    assert time.monotonic() - killed[0] < 30
+    assert capfd.readouterr() == ("", "")
+
+
+def test_looking_at_a_home_imports_no_service():
+    code = (
+        "import sys, thyroflow.infra.services, thyroflow.infra.cluster, thyroflow.infra.team\n"
+        "print(*{'prefect', 'mlflow', 'distributed', 'boto3', 'numpy'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+@pytest.mark.slow
+def test_artifacts_go_to_s3_and_its_loss_is_a_service_error(tmp_path, monkeypatch):
+    home = new_home(tmp_path / "home", f'artifacts = "s3://{BUCKET}/artifacts"')
+    with ExitStack() as storage:
+        aws = storage.enter_context(s3(tmp_path / "s3"))
+        for name, value in aws.items():
+            monkeypatch.setenv(name, value)
+        with running(home, {"mlflow"}, print) as services:
+            with services.mlflow() as client:
+                run = client.create_run("0").info.run_id
+                client.log_text(run, "weights", "model.txt")
+                client.download_artifacts(run, "model.txt", str(tmp_path))
+            assert (tmp_path / "model.txt").read_text() == "weights"
+            assert not list(home.path.rglob("model.txt"))
+            storage.close()
+            with pytest.raises(ServiceError, match="MLflow"), services.mlflow() as client:
+                client.log_text(run, "weights", "other.txt")
