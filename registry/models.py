@@ -1,0 +1,117 @@
+"""Model versions in MLflow's registry: storing, loading, and mirroring the ledger's decisions."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from thyroflow.infra.release import RELEASE
+from thyroflow.infra.storage.whole import draft_folder
+from thyroflow.registry import schema
+from thyroflow.registry.ledger import Book, Ledger
+from thyroflow.registry.promotion import Reign, challenger
+from thyroflow.registry.tracking import Run, unless_it_exists
+from thyroflow.registry.versions import overall, standing_verdicts
+from thyroflow.tasks.errors import DamagedError
+from thyroflow.tasks.scorer import Scorer
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "ENDPOINT_NOT_FOUND")
+
+
+def register(run: Run, study: str, scorer: Scorer, after: int, scratch: Path) -> tuple[int, str]:
+    """Store a scorer as a version numbered above `after`. Returns its number and digest."""
+    import mlflow.pyfunc
+
+    with draft_folder(scratch) as folder:
+        digest = scorer.save(folder / "scorer")
+        mlflow.pyfunc.save_model(
+            str(folder / "model"),
+            loader_module="thyroflow.registry.pyfunc",
+            data_path=str(folder / "scorer"),
+            pip_requirements=[f"thyroflow>={RELEASE}"],
+        )
+        run.log_folder(folder / "model", "model")
+    client = run.client
+    with unless_it_exists():
+        client.create_registered_model(study)
+    source = f"{client.get_run(run.id).info.artifact_uri}/model"
+    # MLflow counts from 1 again if someone deletes the model there; the ledger's numbers last.
+    while (number := int(client.create_model_version(study, source, run.id).version)) <= after:
+        client.delete_model_version(study, str(number))
+    client.update_run(run.id, name=f"version {number}")
+    return number, digest
+
+
+def load(client: "MlflowClient", study: str, number: int, run_id: str, digest: str) -> Scorer:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        if client.get_model_version(study, str(number)).run_id != run_id:
+            raise DamagedError("it was replaced in MLflow")
+        if not client.list_artifacts(run_id, "model/data/scorer"):
+            raise DamagedError("its files are gone from MLflow")
+        with tempfile.TemporaryDirectory() as folder:
+            stored = client.download_artifacts(run_id, "model/data/scorer", folder)
+            return Scorer.load(Path(stored), digest)
+    except MlflowException as error:
+        if error.error_code not in _MISSING:
+            raise
+        cause = "it was deleted in MLflow"
+    except DamagedError as error:
+        cause = str(error)
+    raise DamagedError(
+        f"Version {number} of {study} is refused: {cause}. Restore a backup, or roll it back and "
+        "train again."
+    )
+
+
+def mirror(client: "MlflowClient", ledger: Ledger, study: str) -> None:
+    """Make the aliases and tags in MLflow say what the ledger says."""
+    mirrored = None
+    # MLflow has no compare-and-set, so go round again if a decision was made meanwhile.
+    while True:
+        with ledger.read(study) as book:
+            wanted = _aliases(book), _tags(book)
+        if wanted == mirrored:
+            return
+        _apply(client, study, *wanted)
+        mirrored = wanted
+
+
+def _aliases(book: Book) -> dict[str, int | None]:
+    return {"champion": Reign.of(book).champion, "challenger": challenger(book)}
+
+
+def _tags(book: Book) -> dict[int, dict[str, str]]:
+    reign = Reign.of(book)
+    tags = {}
+    for number in (version.number for version in book.rows(schema.versions)):
+        tags[number] = {"verdict": overall(standing_verdicts(book, number)).value}
+        if override := reign.override_of(number):
+            tags[number]["override"] = override
+        if number in reign.withdrawn:
+            tags[number]["withdrawn"] = "true"
+    return tags
+
+
+def _apply(
+    client: "MlflowClient",
+    study: str,
+    aliases: dict[str, int | None],
+    tags: dict[int, dict[str, str]],
+) -> None:
+    stored = {int(v.version): v for v in client.search_model_versions(f"name = '{study}'")}
+    if not stored:
+        return
+    present = {name: int(n) for name, n in client.get_registered_model(study).aliases.items()}
+    for alias, number in aliases.items():
+        if number is not None and number in stored:
+            if present.get(alias) != number:
+                client.set_registered_model_alias(study, alias, str(number))
+        elif alias in present:
+            client.delete_registered_model_alias(study, alias)
+    for number in stored.keys() & tags.keys():
+        for key, value in tags[number].items() - stored[number].tags.items():
+            client.set_model_version_tag(study, str(number), key, value)

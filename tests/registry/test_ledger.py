@@ -1,0 +1,171 @@
+"""The ledger on SQLite and on PostgreSQL."""
+
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tests.infra.processes import free_ports
+from tests.infra.team import postgres
+from thyroflow.infra.errors import ServiceError, SettingsError
+from thyroflow.infra.home import Home
+from thyroflow.registry import schema
+from thyroflow.registry.ledger import Ledger
+from thyroflow.registry.migrations import VERSION_TABLE
+from thyroflow.registry.promotion import Reign, challenger, promote, roll_back
+from thyroflow.registry.tracking import metric_names
+from thyroflow.tasks.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def server():
+    with postgres() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def home(request, tmp_path):
+    if request.param == "postgresql":
+        url = request.getfixturevalue("server").database(f"ledger_{uuid.uuid4().hex}")
+        (tmp_path / "settings.toml").write_text(f'ledger_url = "{url}"')
+    return Home.open(tmp_path)
+
+
+@pytest.fixture
+def ledger(home):
+    ledger = Ledger(home)
+    ledger.enrol("s", Path("/study.toml"))
+    return ledger
+
+
+def gated(ledger, number, champion=None, cohort="holdout", **checks):
+    """Add a version, if it is new, and a verdict with these checks."""
+    worst = "fail" if "fail" in checks.values() else "insufficient" if checks else "pass"
+    judgement = {
+        "verdict": worst,
+        "checks": [{"name": name, "verdict": said, "detail": ""} for name, said in checks.items()],
+        "auc": {"value": 0.8, "low": 0.7, "high": 0.9},
+    }
+    with ledger.write("s") as book:
+        if not book.last(schema.versions, schema.versions.c.number == number):
+            texts = dict.fromkeys(["mlflow_run", "digest", "fingerprint", "learner", "cause"], "")
+            book.add(schema.versions, number=number, training_cases=1, layout={}, **texts)
+        book.add(
+            schema.verdicts,
+            version=number,
+            cohort=cohort,
+            separate_ids=False,
+            cases=[],
+            champion=champion,
+            judgement=judgement,
+            limits={},
+            report="",
+        )
+
+
+def promoting(ledger, number, override=None, person=True):
+    with ledger.write("s") as book:
+        return promote(book, number, override, person=person)
+
+
+def test_the_migrations_make_the_tables_that_the_code_expects(ledger):
+    with ledger.read("s") as book:
+        options = {"version_table": VERSION_TABLE}
+        context = MigrationContext.configure(book.connection, opts=options)
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_a_ledger_from_a_newer_release_is_refused(home, ledger):
+    with ledger.write("s") as book:
+        book.connection.execute(sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(SettingsError, match="newer thyroflow"):
+        Ledger(home)
+
+
+def test_a_failed_transaction_leaves_nothing_and_a_reader_does_not_wait(ledger):
+    with suppress(ZeroDivisionError), ledger.write("s") as book:
+        book.add(schema.decisions, kind="promotion", version=1, champion=1)
+        with ledger.read("s") as other:
+            assert Reign.of(other).champion is None
+        raise ZeroDivisionError
+    with ledger.read("s") as book:
+        assert Reign.of(book).champion is None
+
+
+def test_of_several_promotions_at_once_one_wins(ledger):
+    numbers, together = range(1, 7), threading.Barrier(6)
+    for number in numbers:
+        gated(ledger, number)
+
+    def attempt(number):
+        together.wait()
+        return promoting(ledger, number, "even with an override")
+
+    with ThreadPoolExecutor(6) as pool:
+        refusals = list(pool.map(attempt, numbers))
+    assert refusals.count(None) == 1
+    with ledger.read("s") as book:
+        assert [row.champion for row in Reign.of(book).decisions] == [refusals.index(None) + 1]
+
+
+@pytest.mark.parametrize("check", ["independence", "replay"])
+def test_two_checks_cannot_be_overridden(ledger, check):
+    gated(ledger, 1, **{check: "fail"})
+    assert "cannot be overridden" in promoting(ledger, 1, "please")
+
+
+def test_one_pass_is_enough_unless_a_failure_stands(ledger):
+    gated(ledger, 1, sample="insufficient")
+    assert "sample" in promoting(ledger, 1)
+    gated(ledger, 1, cohort="other site")
+    gated(ledger, 1, cohort="third site", coverage="fail")
+    assert "coverage" in promoting(ledger, 1)
+    gated(ledger, 1, cohort="third site")
+    assert promoting(ledger, 1) is None
+
+
+def test_rollbacks_walk_back_through_the_champions(ledger):
+    for number in (1, 2, 3):
+        gated(ledger, number, champion=number - 1 or None)
+        promoting(ledger, number)
+    with ledger.write("s") as book:
+        assert roll_back(book, 3, "why") == 2
+        assert challenger(book) is None
+        with pytest.raises(InputError, match="no longer"):
+            roll_back(book, 3, "again")
+        assert [roll_back(book, 2, "why"), roll_back(book, 1, "why")] == [1, None]
+    gated(ledger, 4)
+    assert "paused" in promoting(ledger, 4, person=False)
+    assert promoting(ledger, 4) is None
+
+
+def test_a_database_that_is_down_is_a_clear_error(tmp_path):
+    url = f"postgresql://user:secret@127.0.0.1:{free_ports(1)[0]}/ledger"
+    (tmp_path / "settings.toml").write_text(f'ledger_url = "{url}"')
+    with pytest.raises(ServiceError, match="ledger") as raised:
+        Ledger(Home.open(tmp_path))
+    assert "secret" not in str(raised.value)
+
+
+def test_labels_become_distinct_metric_names_that_mlflow_takes():
+    from mlflow.utils.validation import _validate_metric_name
+
+    labels = [
+        "t.<55.sensitivity:0.9",
+        "t.≥55.x",
+        "t.a/b",
+        "t.a?b",
+        "../x",
+        "t.좋음",
+        "t." + "x" * 300,
+    ]
+    names = metric_names(labels)
+    assert len(set(names)) == len(labels)
+    for name in names:
+        _validate_metric_name(name)
