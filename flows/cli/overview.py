@@ -1,0 +1,100 @@
+"""Status and history, in words."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from thyroflow.flows.cli.words import alerts, following
+
+if TYPE_CHECKING:
+    from thyroflow.flows.history import History
+    from thyroflow.flows.status import HomeStatus, Interfaces, LastRun, StudyStatus
+
+
+def status(result: HomeStatus | StudyStatus) -> list[str]:
+    studies = getattr(result, "studies", [result])
+    lines = [line for study in studies for line in _study(study)]
+    lines += getattr(result, "unreadable", ())
+    if not studies:
+        return [*lines, "This home has no study to show.", following("demo")]
+    if result.serving:
+        return [*lines, *_interfaces(result.serving)]
+    if not any(study.champion for study in studies):
+        return [*lines, following("train", studies[0].study_file, "--promote")]
+    files = [study.study_file for study in studies if study.champion]
+    return [*lines, "Nothing runs the schedules at present.", following("serve", *files)]
+
+
+def serving(result: HomeStatus) -> list[str]:
+    return [*status(result), "Serving. Stop with Ctrl-C."]
+
+
+def history(result: History, study: Path) -> list[str]:
+    if not result.versions:
+        return [f"{result.study} has no version yet.", following("train", study, "--promote")]
+    lines = ["Versions"]
+    for version in result.versions:
+        role = f", {version.role}" if version.role else ""
+        lines.append(f"  {version.version:>3}  {version.verdict}{role}, AUC {version.auc:.3f}")
+        lines += [f"       {each}" for each in (version.override, version.report) if each]
+    lines.append("Events")
+    for event in result.events:
+        subject = f"version {event.version} " if event.version else ""
+        table = f" ({event.cases})" if event.cases else ""
+        lines.append(f"  {_when(event.at)}  {subject}{event.kind}: {event.detail}{table}")
+    return [*lines, following("status", study)]
+
+
+def _study(study: StudyStatus) -> Iterator[str]:
+    yield study.study
+    facts = {
+        "champion": f"version {study.champion}" if study.champion else "none",
+        "override": study.override,
+        "challenger": study.challenger and f"version {study.challenger}",
+        "auto_promote": study.auto_promote_paused and "paused until a person promotes",
+        "last run": _run(study.last_run, _counts) if study.last_run else "none",
+        "next run": _when(study.next_run),
+        "last retraining": study.last_retraining and _run(study.last_retraining, _trained),
+        "next retraining": study.next_retraining and _when(study.next_retraining),
+        "overdue": study.overdue and "a scheduled run has not succeeded in time",
+        "page": study.page,
+    }
+    yield from (f"  {label:<17}{fact}" for label, fact in facts.items() if fact)
+    broken = study.last_run.broken_tables if study.last_run else ()
+    yield from (f"  Not read: {table}" for table in broken)
+    yield from (f"  {line}" for line in alerts(study.alerts))
+
+
+def _run(run: LastRun, done: Callable[[LastRun], str]) -> str:
+    return f"{_when(run.at)}: {f'failed. {run.error}' if run.error else done(run)}"
+
+
+def _counts(run: LastRun) -> str:
+    return f"{run.scored:,} scored, {run.abstained:,} abstained, {run.rejected:,} rejected"
+
+
+def _trained(run: LastRun) -> str:
+    return f"made version {run.version}" if run.version else "nothing had changed"
+
+
+def _interfaces(served: Interfaces) -> list[str]:
+    file = shlex.quote(str(served.password_file))
+    user, password = (served.username, f"$(cat {file})") if served.own_mlflow else ("...", "...")
+    return [
+        f"Prefect      {served.prefect}",
+        f"MLflow       {served.mlflow}",
+        f"Study pages  {served.pages}",
+        f"Sign in as {served.username}, with the password in {file}. Prefect has one field, which "
+        f"takes {served.username}:PASSWORD. A team's own servers have their own accounts.",
+        "To load a model with MLflow:",
+        f"  export MLFLOW_TRACKING_URI={served.mlflow} MLFLOW_TRACKING_USERNAME={user} "
+        f"MLFLOW_TRACKING_PASSWORD={password}",
+    ]
+
+
+def _when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"

@@ -1,0 +1,114 @@
+"""The commands that keep a study in use."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from thyroflow.flows.cli import overview, words
+from thyroflow.flows.cli.app import DONE, FAULT, GATE, Answer, StudyFile, command
+from thyroflow.tasks.errors import InputError
+
+
+@command("score study.toml new-cases.xlsx --out risks.xlsx")
+def score(
+    study: StudyFile,
+    cases: Annotated[Path | None, Argument(help="A table. By default the inbox is scored.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="By default CASES-scores.csv.")] = None,
+    rescore: Annotated[bool, Option("--rescore", help="Score all of the inbox again.")] = False,
+) -> Answer:
+    """Score a table, or else the inbox, with the champion."""
+    from thyroflow.flows.score import score
+    from thyroflow.flows.score_inbox import score_inbox
+
+    if cases:
+        result = score(study, cases, out=out or f"{cases.stem}-scores.csv")
+    elif out:
+        raise InputError("--out goes with a table of cases. The inbox's scores go to the outbox.")
+    else:
+        result = score_inbox(study, rescore=rescore)
+    return Answer(result, words.scored(result, study))
+
+
+@command("explain study.toml N-0114")
+def explain(
+    study: StudyFile,
+    case_id: Annotated[str, Argument(help="As in the table of scores.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="An .html file.")] = None,
+) -> Answer:
+    """Write a page on why a case got its risk."""
+    from thyroflow.flows.explain import explain
+
+    result = explain(study, case_id, out=out)
+    return Answer(result, [f"Wrote {result.page}", "Next: open it in a browser."])
+
+
+@command("outcomes study.toml diagnoses.xlsx")
+def outcomes(
+    study: StudyFile,
+    table: Annotated[Path, Argument(help="With case_id or patient_id, and the outcome.")],
+) -> Answer:
+    """Record diagnoses that arrived later."""
+    from thyroflow.flows.outcomes import outcomes
+
+    result = outcomes(study, table)
+    return Answer(result, words.outcomes(result, study))
+
+
+@command("retrain study.toml")
+def retrain(study: StudyFile) -> Answer:
+    """Do now what scheduled retraining does."""
+    from thyroflow.flows.retrain import retrain
+
+    result = retrain(study)
+    if result.trained is None:
+        same = "Nothing has changed since the newest version."
+        return Answer(result, [same, words.following("status", study)])
+    code = DONE if result.trained.verdict == "pass" else GATE
+    return Answer(result, words.gated(result.trained, study), code)
+
+
+@command('rollback study.toml --reason "wrong units"')
+def rollback(
+    study: StudyFile, reason: Annotated[str, Option(metavar="TEXT", help="Kept in the history.")]
+) -> Answer:
+    """Withdraw the champion, and return to the one before."""
+    from thyroflow.flows.rollback import rollback
+
+    result = rollback(study, reason)
+    return Answer(result, words.rolled_back(result, study))
+
+
+@command("serve study.toml other-study.toml")
+def serve(
+    studies: Annotated[list[Path], Argument(metavar="STUDY...")], announce: Callable[[Answer], None]
+) -> None:
+    """Run the schedules and the web interfaces until stopped."""
+    from thyroflow.flows.serve import serve
+
+    try:
+        serve(*studies, ready=lambda status: announce(Answer(status, overview.serving(status))))
+    except KeyboardInterrupt:
+        return
+
+
+@command("status study.toml --check")
+def status(
+    study: Annotated[Path | None, Argument(help="By default every study in the home.")] = None,
+    check: Annotated[bool, Option("--check", help="Exit with 1 if a run is overdue.")] = False,
+) -> Answer:
+    """Show the champion, the last and next run, and alerts."""
+    from thyroflow.flows.status import home_status, status
+
+    result = status(study) if study else home_status()
+    return Answer(result, overview.status(result), FAULT if check and result.overdue else DONE)
+
+
+@command("history study.toml")
+def history(study: StudyFile) -> Answer:
+    """List every version and decision."""
+    from thyroflow.flows.history import history
+
+    result = history(study)
+    return Answer(result, overview.history(result, study))

@@ -1,0 +1,60 @@
+"""The cluster, for work on single cases."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from thyroflow.flows.terminal import progress
+from thyroflow.infra.cluster import Cluster, Lost
+from thyroflow.infra.home import Home
+from thyroflow.tasks.dataset import Dataset
+from thyroflow.tasks.learner import Model, Risks
+from thyroflow.tasks.workbench import Item, Result, Shared
+
+_CASES_PER_BATCH = 8
+
+
+@dataclass(frozen=True)
+class Workers:
+    home: Home
+    cluster: Callable[[], Cluster]
+    """Called only when there is work, so that a run with everything cached starts no cluster."""
+
+    def map(
+        self,
+        label: str,
+        function: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        *,
+        gpu: bool = False,
+    ) -> list[Result | Lost]:
+        if not items:
+            return []
+        cluster, seconds = self.cluster(), self.home.settings.case_seconds
+        with progress(label, len(items)) as done:
+            return cluster.map(function, shared, items, seconds=seconds, gpu=gpu, on_done=done)
+
+    def predict(self, model: Model, data: Dataset) -> Risks:
+        """A case that brings its worker down gets no risk, and the rest of its batch do."""
+        if not model.heavy:
+            return model.predict(data)
+        risk, compared = np.full(len(data), np.nan), {}
+        rows = np.arange(len(data))
+        for size in (_CASES_PER_BATCH, 1):
+            batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+            found = self.map("Scoring", _predict, model, [data.take(b) for b in batches], gpu=True)
+            for batch, risks in zip(batches, found, strict=True):
+                if not isinstance(risks, Lost):
+                    rows = np.setdiff1d(rows, batch)
+                    risk[batch] = risks.risk
+                    for name, values in risks.compared.items():
+                        if name not in compared:
+                            compared[name] = np.full(len(data), np.nan)
+                        compared[name][batch] = values
+        return Risks(risk, compared)
+
+
+def _predict(model: Model, data: Dataset) -> Risks:
+    return model.predict(data)

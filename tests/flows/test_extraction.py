@@ -1,0 +1,80 @@
+"""Extraction on a real cluster: parts, the cache, and cases that bring their worker down."""
+
+import pytest
+
+from tests.flows.troublesome import Troublesome
+from thyroflow.flows.prune import prune
+from thyroflow.flows.steps.extraction import Extraction
+from thyroflow.flows.steps.workers import Workers
+from thyroflow.infra.home import Home
+from thyroflow.infra.services import running
+from thyroflow.tasks.study.case import Case
+
+
+@pytest.fixture(scope="module")
+def workers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    (folder / "settings.toml").write_text('case_seconds = 8\nworker_memory = "600MB"\nworkers = 2')
+    home = Home.open(folder)
+    with running(home, {"dask"}, print) as services:
+        yield Workers(home, services.cluster)
+
+
+def extract(workers, folder, contents, **options):
+    cases = []
+    for number, content in enumerate(contents):
+        file = folder / f"{number}.txt"
+        file.write_text(content)
+        cases.append(Case(str(number), str(number), "", {}, {}, {"image": str(file)}, {}, {}))
+    return Extraction(Troublesome(log=str(folder / "log"), **options), workers).run(cases)
+
+
+def measured(folder):
+    return sorted((folder / "log").read_text().split())
+
+
+def test_only_what_is_new_is_measured(workers, tmp_path):
+    first = extract(workers, tmp_path, ["1", "2 3", "1"])
+    assert [case.features.values["sum"] for case in first] == [1, 5, 1]
+    assert [len(arrays["ones"]) for arrays in first[1].features.arrays] == [2, 3]
+    assert first[0].images == first[2].images != first[1].images
+    extract(workers, tmp_path, ["2 3", "4", "1"])
+    assert measured(tmp_path) == ["1", "2", "3", "4"]
+    assert extract(workers, tmp_path, ["4"], scale=2)[0].features.values["sum"] == 8
+
+    assert prune(home=workers.home.path).files == 0
+    assert prune(0, home=workers.home.path).kept_files == 0
+    extract(workers, tmp_path, ["1"])
+    assert measured(tmp_path) == ["1", "1", "2", "3", "4", "4"]
+
+
+def test_a_full_disk_rejects_no_case_and_finished_parts_are_kept(workers, tmp_path):
+    with pytest.raises(OSError, match="No space"):
+        extract(workers, tmp_path, ["1 2 3 4 5 6 7 8 once"])
+    assert extract(workers, tmp_path, ["1 2 3 4 5 6 7 8 once"])[0].features.values["sum"] == 36
+    assert len(measured(tmp_path)) < 15
+
+
+def test_a_file_that_changes_while_it_is_read_is_not_cached(workers, tmp_path):
+    for _ in range(2):
+        assert "changed while" in extract(workers, tmp_path, ["rewrite"])[0].problem
+    assert measured(tmp_path) == ["rewrite"] * 2
+
+
+@pytest.mark.slow
+def test_a_case_that_crashes_hangs_or_exhausts_memory_is_rejected_alone(workers, tmp_path):
+    contents = ["1", "crash", "2", "hang", "3", "leak", "4 5", "6 allocate", "words"]
+    cases = extract(workers, tmp_path, contents)
+    assert [case.features.values.get("sum") for case in cases] == [
+        1,
+        None,
+        2,
+        None,
+        3,
+        None,
+        9,
+        None,
+        None,
+    ]
+    for row, cause in [(1, "crashed"), (3, "8"), (5, "memory"), (7, "memory"), (8, "ValueError")]:
+        assert cause in cases[row].problem

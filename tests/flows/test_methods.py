@@ -1,0 +1,142 @@
+"""One contract for all five methods, on their synthetic cohorts."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.flows.studies import Files, cli, read
+from thyroflow.flows import api
+from thyroflow.tasks.methods import NAMES
+from thyroflow.tasks.synthetic import demo_of
+from thyroflow.tasks.synthetic.study import write_study
+
+QUICK = ("clinical", "ct-nomogram")
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in NAMES],
+)
+def trained(request, served_home, tmp_path_factory):
+    files = Files.new(tmp_path_factory.mktemp(request.param))
+    write_study(files.folder, request.param)
+    files.edit(f"synthetic-{request.param}", files.name)
+    shutil.rmtree(files.folder / "inbox")
+    return files, api.train(files.study, promote=True, home=served_home.path)
+
+
+def fresh(files, folder, seed):
+    """Ten new cases, with their files in `folder`, and the column of their first image."""
+    study = api.load_study(files.study)
+    (files.folder / folder).mkdir(parents=True, exist_ok=True)
+    cases = demo_of(study.method).generate(files.folder / folder, 10, seed).head(10)
+    images = [column.name for column in study.extractor.columns() if column.kind == "image"]
+    return cases.drop(columns="malignant"), next(iter(images), None)
+
+
+def test_it_passes_the_gate_and_stores_no_pickle(trained, home):
+    _, result = trained
+    assert (result.verdict, result.promoted, result.cases.rejected) == ("pass", True, 0)
+    assert "synthetic" in result.report.read_text()
+    stored = [path for path in home.path.glob("mlflow/**/model/**/*") if path.is_file()]
+    assert stored
+    assert not [path for path in stored if path.read_bytes()[:2] in (b"\x80\x04", b"\x80\x05")]
+
+
+def test_one_bad_case_in_ten_gives_nine_scores_and_is_taken_up_once_mended(trained, home):
+    files, _ = trained
+    cases, image = fresh(files, "inbox/night", 2)
+    if image:
+        bad = files.folder / "inbox/night" / cases[image][3]
+        whole = bad.read_bytes()
+        bad.write_bytes(whole[:100])
+    spoilt = cases if image else cases.astype({"age": object})
+    if not image:
+        spoilt.loc[3, "age"] = "<5"
+    files.save("inbox/night/cases.csv", spoilt)
+    cli("score", files.study)
+    scores = files.outbox()
+    assert list(scores.case_id) == list(cases.case_id)
+    assert list(scores.status) == ["scored"] * 3 + ["rejected"] + ["scored"] * 6
+    assert (bad.name if image else "age") in scores.reason[3]
+    assert np.isnan(scores.risk[3])
+
+    bad.write_bytes(whole) if image else files.save("inbox/night/cases.csv", cases)
+    mended = api.score_inbox(files.study).table
+    assert (list(mended.case_id), list(mended.status)) == ([cases.case_id[3]], ["scored"])
+
+
+def test_a_risk_is_the_same_alone_in_a_batch_and_from_mlflow(trained, home, monkeypatch):
+    import mlflow
+
+    files, _ = trained
+    cases, _ = fresh(files, "direct", 3)
+    monkeypatch.chdir(files.folder / "direct")
+    batch = api.score(files.study, cases).table.risk
+    assert batch.between(0, 1).all()
+    assert api.score(files.study, cases.tail(1)).table.risk[0] == pytest.approx(batch[9], abs=1e-6)
+    with api.services():
+        loaded = mlflow.pyfunc.load_model(f"models:/{files.name}@champion")
+    np.testing.assert_allclose(loaded.predict(cases).risk, batch, atol=1e-6)
+
+
+def test_check_extract_and_explain(trained, home):
+    files, _ = trained
+    cases, image = fresh(files, "looked at", 4)
+    table = files.save("looked at/cases.csv", cases)
+    checked = api.check(files.study, table)
+    assert (checked.cases, checked.problems) == (10, ())
+    assert [sheet.read_text().count("data:image/jpeg") >= 10 for sheet in checked.overlays] == [
+        True
+    ] * bool(image)
+
+    result = cli("extract", files.study, table, "--out", files.folder / "features.parquet")
+    features = pd.read_parquet(result["out"])
+    assert list(features.columns[:4]) == ["case_id", "patient_id", "status", "reason"]
+    assert list(features.status) == ["extracted"] * 10
+    assert not np.isinf(features.select_dtypes("number")).any().any()
+
+    risk = read(cli("score", files.study, table, "--out", files.folder / "s.csv")["out"]).risk[0]
+    page = api.explain(files.study, cases.case_id[0]).page
+    assert f"{risk:.3f}" in page.read_text()
+    assert "Among the training patients" in page.read_text()
+    assert not image or "data:image/jpeg" in page.read_text()
+
+    shutil.rmtree(files.folder / "looked at")
+    api.prune(days=0)
+    assert (
+        "Among the training patients" in api.explain(files.study, cases.case_id[0]).page.read_text()
+    )
+
+
+def test_an_inbox_table_reaches_only_its_roots_and_a_late_file_is_taken_up(trained, home):
+    files, _ = trained
+    cases, image = fresh(files, "archive", 5)
+    if not image:
+        pytest.skip("the method reads no files")
+    columns = [c.name for c in api.load_study(files.study).extractor.columns() if c.is_file]
+    cases = cases.head(2).copy()
+    for column in set(columns) & set(cases.columns):
+        cases[column] = ["../archive/" + cell if cell else cell for cell in cases[column]]
+    files.save("inbox/elsewhere.csv", cases)
+    assert ["data_roots" in why for why in api.score_inbox(files.study).table.reason] == [True] * 2
+
+    late = files.folder / "inbox" / cases[image][1]
+    hidden = late.rename(files.folder / "not yet")
+    files.edit("settle_seconds = 0", 'settle_seconds = 0\ndata_roots = ["archive"]')
+    scores = api.score_inbox(files.study).table
+    assert list(scores.status) == ["scored", "rejected"]
+    assert "does not exist" in scores.reason[1]
+    hidden.rename(late.with_name(late.name.capitalize()))
+    assert list(api.score_inbox(files.study).table.status) == ["scored"]
+
+    shutil.rmtree(files.folder / "archive")
+    (files.folder / "archive").mkdir()
+    files.save("inbox/more.csv", cases.head(1).assign(case_id="new"))
+    unmounted = api.score_inbox(files.study)
+    assert (len(unmounted.table), unmounted.waiting) == (0, 1)
+    (files.folder / "archive/readme.txt").touch()
+    cleared = api.score_inbox(files.study).table
+    assert (list(cleared.case_id), list(cleared.status)) == (["new"], ["rejected"])
