@@ -24,21 +24,12 @@ def open_home(home: Location | None) -> Home:
 
 
 @dataclass(frozen=True)
-class Desk:
+class Shelf:
+    """What a home keeps under a study's name, which needs no readable study file."""
+
     home: Home
     ledger: Ledger
-    study: Study
-
-    @classmethod
-    def open(cls, study: StudySource, home: Location | None) -> Self:
-        study, opened = as_study(study), open_home(home)
-        ledger = Ledger(opened)
-        ledger.enrol(study.name, study.path)
-        return cls(opened, ledger, study)
-
-    @property
-    def name(self) -> str:
-        return self.study.name
+    name: str
 
     @property
     def synthetic(self) -> bool:
@@ -54,3 +45,15 @@ class Desk:
 
     def write(self) -> AbstractContextManager[Book]:
         return self.ledger.write(self.name)
+
+
+@dataclass(frozen=True)
+class Desk(Shelf):
+    study: Study
+
+    @classmethod
+    def open(cls, study: StudySource, home: Location | None) -> Self:
+        study, opened = as_study(study), open_home(home)
+        ledger = Ledger(opened)
+        ledger.enrol(study.name, study.path)
+        return cls(opened, ledger, study.name, study)

@@ -78,7 +78,7 @@ def home_status(home: Location | None = None) -> HomeStatus:
             study = load_study(path)
             if study.name != name:
                 raise InputError(f"{path} now names the study {study.name}.")
-            studies.append(_status(Desk(opened, ledger, study)))
+            studies.append(_status(Desk(opened, ledger, study.name, study)))
         except InputError as error:
             unreadable += [f"{name}: {error}"] if trained else []
             stranded |= champion is not None

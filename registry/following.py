@@ -12,8 +12,10 @@ from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.outcomes import diagnosed_scores, outcomes_for
 from thyroflow.registry.records import Record
 from thyroflow.registry.scores import score_of
-from thyroflow.registry.versions import find_version, trained_on
+from thyroflow.registry.versions import all_verdicts, find_version, trained_on
 from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.evaluation.estimate import Estimate
+from thyroflow.tasks.evaluation.verdict import Verdict
 from thyroflow.tasks.score import Status
 from thyroflow.tasks.study.layout import Layout
 
@@ -48,6 +50,12 @@ def tracks(book: Book) -> dict[int, Track]:
         if new := [row for row, trained in enumerate(seen) if not trained]:
             found[version] = _track([scored[row] for row in new], [identities[row] for row in new])
     return found
+
+
+def validated_auc(book: Book, version: int) -> Estimate:
+    """What its live AUC is held against: from the first verdict that it passed, or its first."""
+    judgements = [verdict.judgement for verdict in all_verdicts(book, version)]
+    return next((j for j in judgements if j.verdict is Verdict.PASS), judgements[0]).auc
 
 
 def _track(cases: Sequence[tuple[Row, bool]], identities: Sequence[Identity]) -> Track:

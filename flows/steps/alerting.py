@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from thyroflow.flows.desk import Shelf
 from thyroflow.flows.results import Alert
 from thyroflow.infra import alerts
-from thyroflow.infra.home import Home
 from thyroflow.registry.alerts import (
     AlertKind,
     claim_unsent,
@@ -13,7 +13,7 @@ from thyroflow.registry.alerts import (
     release,
     set_alerts,
 )
-from thyroflow.registry.ledger import Book, Ledger, Row
+from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.promotion import Reign, challenger
 from thyroflow.registry.runs import Kind, last_run, runs_with_news
 from thyroflow.registry.versions import standing_verdicts
@@ -46,17 +46,17 @@ def update_alerts(book: Book, fallen: str | None) -> None:
         set_alerts(book, kind, causes)
 
 
-def send_alerts(home: Home, ledger: Ledger, study: str) -> None:
-    if not home.settings.alert_urls:
+def send_alerts(shelf: Shelf) -> None:
+    if not shelf.home.settings.alert_urls:
         return
-    with ledger.write(study) as book:
+    with shelf.write() as book:
         unsent = list(claim_unsent(book))
     while unsent:
-        title = f"thyroflow: {study}: {unsent[0].kind.replace('_', ' ')}"
-        if not alerts.send(home.settings, title, unsent[0].message):
+        title = f"thyroflow: {shelf.name}: {unsent[0].kind.replace('_', ' ')}"
+        if not alerts.send(shelf.home.settings, title, unsent[0].message):
             break
         del unsent[0]
-    with ledger.write(study) as book:
+    with shelf.write() as book:
         release(book, [alert.id for alert in unsent])
 
 

@@ -1,14 +1,18 @@
-"""Runs that nobody watches: a failure is recorded and alerted."""
+"""Runs that nobody watches: a failure is recorded, alerted and shown on the page."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from zoneinfo import ZoneInfo
 
+from thyroflow.flows.desk import Shelf
 from thyroflow.flows.failures import public_cause
 from thyroflow.flows.steps.alerting import send_alerts
+from thyroflow.flows.steps.page import write_page
 from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.home import Home
 from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
+from thyroflow.registry.following import tracks
 from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.runs import Kind, record_run
 from thyroflow.registry.schema import now
@@ -17,15 +21,15 @@ _ACTIVITY = {Kind.INBOX: "Scoring the inbox", Kind.RETRAIN: "Retraining"}
 
 
 @contextmanager
-def unattended(home: Home, study: str, kind: Kind) -> Iterator[None]:
+def unattended(home: Home, study: str, kind: Kind, zone: ZoneInfo) -> Iterator[None]:
     started = now()
     try:
         yield
     except Exception as error:
         message = f"{_ACTIVITY[kind]} failed. {public_cause(error)}"
         try:
-            ledger = Ledger(home)
-            with ledger.write(study) as book:
+            shelf = Shelf(home, Ledger(home), study)
+            with shelf.write() as book:
                 record_run(book, kind, started, error=str(error) or type(error).__name__)
                 others = open_messages(book, AlertKind.FAILED_RUN)
                 set_alerts(book, AlertKind.FAILED_RUN, others | {kind.value: message})
@@ -33,6 +37,10 @@ def unattended(home: Home, study: str, kind: Kind) -> Iterator[None]:
             # Without the ledger there is no telling whether this was sent before.
             alerts.send(home.settings, f"thyroflow: {study}: failed run", message)
         else:
-            with suppress(ServiceError):
-                send_alerts(home, ledger, study)
+            # What failed the run, such as a full disk, may fail this too, and is the error to tell.
+            with suppress(Exception):
+                send_alerts(shelf)
+                with shelf.read() as book:
+                    followed = tracks(book)
+                write_page(shelf, zone, followed)
         raise

@@ -178,6 +178,8 @@ def test_an_altered_or_deleted_version_is_refused(champion, home):
     assert "deleted" in cli("score", files.study, code=1)["error"]
     assert files.outbox() is None
     assert [alert["kind"] for alert in cli("status", files.study)["alerts"]] == ["failed_run"]
+    page = Desk.open(files.study, None).page.read_text()
+    assert "Scoring the inbox failed" in page and "No open alerts" not in page
 
     result = cli("train", files.study, code=3)
     assert (result["version"], checks(result)["champion"]) == (2, "insufficient")
