@@ -1,6 +1,6 @@
 """Diagnoses that arrived after their scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from thyroflow.registry import schema
@@ -37,11 +37,15 @@ def diagnoses(book: Book, column: str) -> dict[str, Row]:
 def outcomes_for(book: Book, layout: Layout) -> dict[str, bool]:
     """By case ID, as a version reads them. A label new to it means what it did when recorded."""
     known = diagnoses(book, layout.outcome)
-    meanings = {label: meaning_of(label, layout) for label in {d.label for d in known.values()}}
     return {
-        case: row.outcome if (meaning := meanings[row.label]) is None else meaning
-        for case, row in known.items()
+        case: known[case].outcome if meaning is None else meaning
+        for case, meaning in _meanings(known, layout).items()
     }
+
+
+def _meanings(known: Mapping[str, Row], layout: Layout) -> dict[str, bool | None]:
+    labels = {label: meaning_of(label, layout) for label in {row.label for row in known.values()}}
+    return {case: labels[row.label] for case, row in known.items()}
 
 
 def record_outcomes(book: Book, rows: Sequence[OutcomeRow], column: str, source: str) -> Joined:
@@ -114,13 +118,9 @@ def diagnosed_scores(book: Book) -> list[Row]:
 
 def diagnosed_records(book: Book, layout: Layout) -> list[Record]:
     """Each diagnosed case's inputs. It has no outcome if `layout` gives its label no meaning."""
-    known = diagnoses(book, layout.outcome)
-    meanings = {label: meaning_of(label, layout) for label in {d.label for d in known.values()}}
+    meanings = _meanings(diagnoses(book, layout.outcome), layout)
     latest = {row.case_id: row for row in diagnosed_scores(book) if row.channel != Channel.SHADOW}
     return [
-        replace(
-            Record.from_json(row.record),
-            outcome=meanings[known[case].label] if case in known else None,
-        )
+        replace(Record.from_json(row.record), outcome=meanings.get(case))
         for case, row in latest.items()
     ]

@@ -36,6 +36,11 @@ class Found:
     files: CaseFiles | None = None
     """None where there is nothing to read: the case is rejected, or its features are known."""
 
+    def refused(self, problem: str) -> "Found":
+        """For a fault of its row, which no later look at its files can mend."""
+        case = replace(self.measured.case, problem=problem)
+        return Found(replace(self.measured, case=case, problem=problem))
+
 
 @dataclass(frozen=True)
 class Extraction:

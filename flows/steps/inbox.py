@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -119,7 +119,7 @@ class Inbox:
         problem = printable(
             f"{stray} is outside the inbox. Move it there, or add its folder to data_roots."
         )
-        return Found(Measured(replace(case, problem=problem), problem=problem))
+        return Found(Measured(case)).refused(problem)
 
     def _allowed(self, found: Found) -> list[str]:
         return [place for place in found.measured.case.files.values() if self._within(place)]

@@ -106,7 +106,7 @@ class News:
         owner = self.past.get(case.case_id, Past()).owner or self._owners.get(case.case_id)
         if owner and owner != case.patient_id:
             why = f"{case.case_id} is already the ID of another patient's case. Give it a new one."
-            return Found(replace(found.measured, case=replace(case, problem=why), problem=why))
+            return found.refused(why)
         if not found.measured.problem:
             self._owners[case.case_id] = case.patient_id
         return found
