@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from thyroflow.tasks.dataset import Bools, Floats
 from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.ultrasound.contour import longest_contour
 from thyroflow.tasks.ultrasound.filters import smoothed
 
 POINTS = 256
@@ -57,8 +58,6 @@ def from_box(box: tuple[float, ...], shape: tuple[int, int]) -> Nodule:
 
 def from_mask(mask: Bools, name: str) -> Nodule:
     """The largest piece of the mask, with its holes filled. A split screen has two pieces."""
-    from skimage.measure import find_contours
-
     rows, columns = bounds(mask)
     piece = np.pad(mask[rows, columns], 2)
     labels, count = ndimage.label(piece, np.ones((3, 3)))
@@ -71,13 +70,12 @@ def from_mask(mask: Bools, name: str) -> Nodule:
     named = f"The nodule in {name}"
     check_size(named, np.array([side.stop - side.start for side in bounds(largest)]), "pixels")
     # Smoothing takes out the staircase of pixels, which would add 5% to the perimeter.
-    lines = find_contours(smoothed(piece.astype(np.float32), 1), 0.5)
-    line = max(lines, key=len, default=np.zeros((1, 2)))
+    line = longest_contour(smoothed(piece.astype(np.float32), 1))
     if enclosed_area(line) < areas.max() / 2:
         raise CaseError(f"{named} is only a thin line. Close the outline, or fill it.")
     pieces = np.count_nonzero(areas > _STRAY_SHARE * areas.max())
     notes = (f"The mask has {pieces} separate outlines; the largest was measured.",)
-    outline = evenly_spaced(line[:-1]) + np.array([rows.start, columns.start]) - 2
+    outline = evenly_spaced(line) + np.array([rows.start, columns.start]) - 2
     return Nodule(largest, outline, notes if pieces > 1 else ())
 
 

@@ -5,7 +5,9 @@ import pytest
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 from skimage.feature import graycomatrix, graycoprops
+from skimage.measure import find_contours
 
+from thyroflow.tasks.ultrasound.contour import longest_contour
 from thyroflow.tasks.ultrasound.filters import sample, signed_distance, smoothed
 from thyroflow.tasks.ultrasound.hull import convex_hull, smallest_rectangle
 from thyroflow.tasks.ultrasound.local import _windows
@@ -27,6 +29,18 @@ def test_distances_are_close_to_the_exact_ones():
     found = signed_distance(mask)
     assert np.array_equal(found < 0, mask)
     assert (np.abs(found - (exact - np.sign(exact) / 2)) <= 0.083 * np.abs(exact) + 0.6).all()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_longest_contour_is_that_of_marching_squares(seed):
+    """Rough planes have islands, holes and pixels that touch at a corner."""
+    noise = np.random.default_rng(seed).normal(size=(30, 40))
+    plane = np.pad(0.5 + ndimage.gaussian_filter(noise, seed / 3), 1).astype(np.float32)
+    expected = max(find_contours(plane, 0.5), key=len)[:-1]
+    found = longest_contour(plane)
+    start = np.hypot(*(found - expected[0]).T).argmin()
+    assert np.roll(found, -start, axis=0) == pytest.approx(expected)
+    assert len(longest_contour(np.zeros_like(plane))) == 0
 
 
 def test_samples_are_bilinear_and_blank_off_the_plane():
