@@ -2,7 +2,7 @@
 
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -13,6 +13,8 @@ from thyroflow.tasks.networks.patches import Pixels
 from thyroflow.tasks.networks.trunk import Backbone, Weights
 
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_STAIN_POWER = 4
+"""A nucleus twice as dense as its cytoplasm weighs sixteen times as much."""
 
 
 def trunk_layers(backbone: Backbone) -> nn.Module:
@@ -51,6 +53,18 @@ class MiddleBlocks(nn.Module):
     def forward(self, batch: Tensor) -> Tensor:
         second = self.second(batch)
         return torch.cat([nn.functional.avg_pool2d(second, 2), self.third(second)], dim=1)
+
+
+def stain_weights(light: Tensor, size: Sequence[int]) -> Tensor:
+    """(n, 1, *size) with a mean of 1 in each patch, from colour `intensities`.
+
+    A plain mean over a patch is mostly cytoplasm and glass.
+    """
+    # The two small numbers keep black finite, and a patch of pure white evenly weighted.
+    density = -(light.mean(dim=1, keepdim=True) + 0.01).log()
+    weights = nn.functional.adaptive_avg_pool2d(density, (size[0], size[1])).clamp(min=1e-3)
+    weights **= _STAIN_POWER
+    return weights / weights.mean(dim=(2, 3), keepdim=True)
 
 
 class Classifier(nn.Module):

@@ -26,10 +26,15 @@ class Trunk:
     backbone: Backbone
     weights: Weights
     frozen: bool = False
-    """Whether it never learnt from cells. A frozen DenseNet gives its middle blocks' maps."""
+    """Whether it never learnt from cells. A frozen DenseNet gives its middle blocks' maps,
+    and in colour weighs them by stain, having never learnt to look at nuclei."""
 
     def __reduce__(self) -> tuple[type["Trunk"], tuple[Backbone, Weights, bool]]:
         return Trunk, (self.backbone, self.weights, self.frozen)
+
+    @property
+    def _is_borrowed(self) -> bool:
+        return self.frozen and self.backbone != "small"
 
     @cached_property
     def _layers(self) -> "nn.Module":
@@ -37,7 +42,7 @@ class Trunk:
 
         layers = backbones.trunk_layers(self.backbone)
         layers.load_state_dict(backbones.tensors_of(self.weights))
-        if self.frozen and self.backbone != "small":
+        if self._is_borrowed:
             layers = backbones.MiddleBlocks(layers)
         return backbones.placed(layers, backbones.own_device())
 
@@ -47,8 +52,11 @@ class Trunk:
 
         layers = self._layers
         with backbones.exact_inference():
-            batch = backbones.standardised(backbones.intensities(pixels, backbones.own_device()))
-            maps: Singles = layers(batch).cpu().numpy()
+            light = backbones.intensities(pixels, backbones.own_device())
+            found = layers(backbones.standardised(light))
+            if self._is_borrowed and pixels.ndim == 4:
+                found *= backbones.stain_weights(light, found.shape[2:])
+            maps: Singles = found.cpu().numpy()
         return maps
 
     def embed(self, pixels: Pixels) -> Singles:

@@ -68,6 +68,20 @@ def test_densenet_121_from_the_hub_trains_a_head_and_loads_again(tmp_path):
     np.testing.assert_allclose(alone, model.predict(cases.data).risk[5], atol=1e-5)
     odd = np.zeros((1, 75, 75, 3), np.uint8)
     assert model.networks["colour"][0].grad_cam(odd).shape == (1, 75, 75)
+    spotted = np.full((1, 64, 64, 3), 255, np.uint8)
+    spotted[0, :16, 48:] = 80
+    seen = trunk.maps(spotted).sum(axis=(0, 1))
+    assert seen[0, 3] > 0.99 * seen.sum()
+
+
+def test_a_nucleus_twice_as_dense_as_its_cytoplasm_weighs_sixteen_times_as_much():
+    pixels = np.full((3, 32, 32, 3), 255, np.uint8)
+    pixels[0, :16, :16], pixels[0, :16, 16:], pixels[2] = 64, 128, 0
+    light = backbones.intensities(pixels, backbones.own_device())
+    cell, white, black = backbones.stain_weights(light, (2, 2)).cpu().numpy()[:, 0]
+    assert cell[0, 0] / cell[0, 1] == pytest.approx(16, rel=0.02)
+    assert cell[1].max() < 1e-6 and cell.mean() == pytest.approx(1)
+    assert white == pytest.approx(1) and black == pytest.approx(1)
 
 
 @pytest.mark.slow
