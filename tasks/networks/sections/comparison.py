@@ -16,7 +16,8 @@ def comparison(findings: Findings) -> Section:
         "Each training patient was mapped by a network that did not see them, and scored by a head "
         "that did not see their fold. Sensitivity, specificity and accuracy here are at a risk of "
         "0.5, and p is from DeLong's paired test against the model. Every patch bears its case's "
-        "outcome, also where it shows nothing of it, so patches score lower than cases."
+        "outcome, also where it shows nothing of it, and large cases have more patches, so the "
+        "figures per patch do not compare with those per case."
     )
     kind = findings.options.head
     used = " and ".join(LABELS[modality] for modality in findings.networks)
