@@ -11,7 +11,6 @@ from thyroflow.flows.steps.reading import open_cohort
 from thyroflow.flows.steps.review import review
 from thyroflow.flows.steps.training import train_version
 from thyroflow.flows.steps.unattended import unattended
-from thyroflow.flows.timetable import zone_of
 from thyroflow.registry import schema
 from thyroflow.registry.promotion import Reign, challenger
 from thyroflow.registry.runs import Kind, record_run
@@ -40,7 +39,7 @@ def retrain(study: StudySource, *, home: Location | None = None) -> Retrained:
         stage("review", review, desk)
         return Retrained(study=desk.name, trained=gated, champion=champion)
 
-    with unattended(desk.home, desk.name, Kind.RETRAIN, zone_of(desk.study)):
+    with unattended(desk.home, desk.name, Kind.RETRAIN, desk.study.schedule.timezone):
         desk, cohort = open_cohort(desk)
         return run_flow("retrain", desk, flow)
 

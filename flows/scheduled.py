@@ -9,7 +9,6 @@ from thyroflow.flows.retrain import retrain
 from thyroflow.flows.score_inbox import score_inbox
 from thyroflow.flows.stages import hiding_errors
 from thyroflow.flows.steps.unattended import unattended
-from thyroflow.flows.timetable import local_zone
 from thyroflow.infra.home import Home
 from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.runs import Kind
@@ -32,7 +31,7 @@ def scheduled_retrain(study: str) -> None:
 
 def _run(name: str, kind: Kind, work: Callable[[Study], object]) -> None:
     home = Home.open()
-    with unattended(home, name, kind, local_zone()):
+    with unattended(home, name, kind):
         study = load_study(Ledger(home).studies()[name])
         if study.name != name:
             raise InputError(f"{study.path} now names the study {study.name}. Restart serve.")

@@ -55,7 +55,7 @@ def score_inbox(
                 table=stamped(table, scoring.version, night.at.astimezone(zone_of(desk.study))),
             )
 
-    with unattended(desk.home, desk.name, Kind.INBOX, zone_of(desk.study)):
+    with unattended(desk.home, desk.name, Kind.INBOX, desk.study.schedule.timezone):
         with desk.read() as book:
             Reign.of(book).require_champion(desk.name)
         result = run_flow("score", desk, flow)

@@ -16,12 +16,13 @@ _LEAST_GRACE = timedelta(minutes=5)
 _MOST_GRACE = timedelta(hours=2)
 
 
-def local_zone() -> ZoneInfo:
-    return ZoneInfo(get_localzone_name() or "UTC")
+def zone_named(timezone: str | None) -> ZoneInfo:
+    """Without a name, the machine's."""
+    return ZoneInfo(timezone or get_localzone_name() or "UTC")
 
 
 def zone_of(study: Study) -> ZoneInfo:
-    return ZoneInfo(study.schedule.timezone) if study.schedule.timezone else local_zone()
+    return zone_named(study.schedule.timezone)
 
 
 def crons(study: Study) -> dict[Kind, str]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from zoneinfo import ZoneInfo
 
 from thyroflow.flows.desk import Shelf
 from thyroflow.flows.failures import public_cause
 from thyroflow.flows.steps.alerting import send_alerts
 from thyroflow.flows.steps.page import write_page
+from thyroflow.flows.timetable import zone_named
 from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.home import Home
@@ -21,7 +21,7 @@ _ACTIVITY = {Kind.INBOX: "Scoring the inbox", Kind.RETRAIN: "Retraining"}
 
 
 @contextmanager
-def unattended(home: Home, study: str, kind: Kind, zone: ZoneInfo) -> Iterator[None]:
+def unattended(home: Home, study: str, kind: Kind, timezone: str | None = None) -> Iterator[None]:
     started = now()
     try:
         yield
@@ -42,5 +42,5 @@ def unattended(home: Home, study: str, kind: Kind, zone: ZoneInfo) -> Iterator[N
                 send_alerts(shelf)
                 with shelf.read() as book:
                     followed = tracks(book)
-                write_page(shelf, zone, followed)
+                write_page(shelf, zone_named(timezone), followed)
         raise
