@@ -73,8 +73,20 @@ class Extractor(Options):
     It never sees the outcome or another case. Any step raises `CaseError` for a bad case.
     """
 
+    cache_name: ClassVar[str]
+    """Its name in cache keys, which ledgers keep. It stays when the class is renamed."""
+    always_keyed: ClassVar[tuple[str, ...]] = ()
+    """The options of its first release. Later ones enter a key only when they are not default."""
     revision: ClassVar[int] = 1
-    """Raised when results change, which empties this extractor's share of the cache."""
+    """Raised when any case's features change. Stored versions are then gated again."""
+    comparable_since: ClassVar[int] = 1
+    """The oldest revision whose features may be trained on beside today's, for lack of files."""
+
+    def signature(self, revision: int) -> tuple[str, int, dict[str, Any]]:
+        """All of the extractor that a cache key depends on."""
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        keyed = self.model_dump(mode="json", include={*self.always_keyed, *changed})
+        return self.cache_name, revision, keyed
 
     @abstractmethod
     def columns(self) -> tuple[Column, ...]:

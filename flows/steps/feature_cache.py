@@ -18,9 +18,8 @@ PREFIX = "features/"
 
 
 def cache_key(extractor: Extractor, case: Case, digests: Mapping[str, str]) -> str:
-    options = extractor.model_dump(mode="json")
-    recipe = (type(extractor).__name__, extractor.revision, options)
-    return fingerprint(recipe, dict(digests), dict(case.numbers), dict(case.texts))
+    signature = extractor.signature(extractor.revision)
+    return fingerprint(signature, dict(digests), dict(case.numbers), dict(case.texts))
 
 
 def case_key_of(entry: str) -> str:

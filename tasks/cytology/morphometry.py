@@ -17,6 +17,9 @@ _MAX_DRAWN = 12
 
 
 class Cytomorphometry(Extractor):
+    cache_name = "Cytomorphometry"
+    always_keyed = ("um_per_px", "min_nuclei")
+
     um_per_px: float | None = Field(None, ge=0.02, le=COARSEST_UM_PER_PX)
     """µm per pixel, for images with no um_per_px column and no plausible scale of their own."""
     min_nuclei: int = Field(20, ge=1)

@@ -5,6 +5,8 @@ from thyroflow.tasks.methods import Method
 
 
 class Clinical(Extractor):
+    cache_name = "Clinical"
+
     def columns(self) -> tuple[Column, ...]:
         return ()
 

@@ -20,6 +20,19 @@ _PICTURES_DRAWN = 4
 
 
 class CellPatches(Extractor):
+    cache_name = "CellPatches"
+    always_keyed = (
+        "modalities",
+        "um_per_px",
+        "working_um_per_px",
+        "patch_px",
+        "stride_px",
+        "min_patches",
+        "max_patches",
+        "max_brightness",
+        "ri_range",
+    )
+
     modalities: tuple[Modality, ...] | None = Field(None, min_length=1)
     """["colour"], ["ri"] or both, which every case then needs; by default, what the table has."""
     um_per_px: float | None = Field(None, gt=0)

@@ -16,6 +16,18 @@ READERS = ("repeat", "second")
 
 
 class CtRadiomics(Extractor, RadiomicsOptions):
+    cache_name = "CtRadiomics"
+    always_keyed = (
+        "phases",
+        "region",
+        "label",
+        "resample_mm",
+        "normalise",
+        "bin_width",
+        "bin_count",
+        "filters",
+    )
+
     phases: tuple[Annotated[str, Field(pattern=r"^\w([\w -]*\w)?$")], ...] = ()
     """Names of the phases, each with the columns <phase>_image and <phase>_mask."""
 

@@ -33,6 +33,9 @@ _REGION_PATCHES = 32
 
 
 class Tiler(Extractor):
+    cache_name = "Tiler"
+    always_keyed = ("patch_px", "stride_px", "working_um_per_px", "um_per_px")
+
     patch_px: int = Field(256, ge=8, le=4096)
     """The side of a patch, in pixels of the working scale."""
     stride_px: int | None = Field(None, ge=1)

@@ -19,6 +19,9 @@ MIN_PIXEL_MM, MAX_PIXEL_MM = 0.01, 1.0
 
 
 class UltrasoundRadiomics(Extractor):
+    cache_name = "UltrasoundRadiomics"
+    always_keyed = ("scale", "pixel_mm", "working_mm", "label", "bin_width")
+
     scale: Literal["mm", "pixels"] = "mm"
     """With "pixels", sizes stay in pixels and no case needs a scale."""
     pixel_mm: float | None = Field(None, ge=MIN_PIXEL_MM, le=MAX_PIXEL_MM)

@@ -9,6 +9,8 @@ from thyroflow.tasks.extractor import Column, Extractor, Features
 
 
 class Troublesome(Extractor):
+    cache_name = "Troublesome"
+
     log: str
     scale: float = 1
 
