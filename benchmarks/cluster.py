@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import Ratio, print_ratios, wall_seconds
-from thyroflow.infra.cluster.connection import connect
+from thyroflow.infra.execution.connection import connect
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import Need, running
 

@@ -16,12 +16,12 @@ import pandas as pd
 from tests.conftest import DATA
 from tests.tasks.evaluation.cohorts import evidence_of
 from tests.tasks.evaluation.xi2022 import read_cohort, split
-from thyroflow.registry.gate import judge
-from thyroflow.tasks.dataset import Labelled
+from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.verdict import Verdict
 from thyroflow.tasks.learners.logistic import Logistic
 from thyroflow.tasks.study.spec import Limits
-from thyroflow.tasks.workbench import Loop
 
 
 def rates(cohort: Labelled, patients: int, draws: int) -> dict[str, float]:
@@ -43,7 +43,7 @@ def rates(cohort: Labelled, patients: int, draws: int) -> dict[str, float]:
 def _verdicts(sample: Labelled, rng: np.random.Generator, odds: tuple[int, ...]) -> list[set[str]]:
     """The checks that do not pass, with the model's odds multiplied by each factor."""
     training, held = split(sample, rng)
-    risk = Logistic(repeats=1).fit(training, Loop()).model.predict(held.data).risk
+    risk = Logistic(repeats=1).fit(training, SerialExecutor()).model.predict(held.data).risk
     judgements = [
         judge(evidence_of(held.outcome, k * risk / (1 + (k - 1) * risk), held.patients), Limits())
         for k in odds

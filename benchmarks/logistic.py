@@ -10,10 +10,10 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import DATA, Ratio, cpu_seconds, print_ratios
-from thyroflow.tasks.dataset import Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.learners.folds import gather, splits
 from thyroflow.tasks.learners.logistic import Logistic
-from thyroflow.tasks.workbench import Loop
 
 TARGET_SECONDS = 20
 CATEGORIES = ["site", "echo_strength", "composition"]
@@ -46,9 +46,9 @@ def with_scikit_learn(training: Labelled, folds: Ints) -> Floats:
 def main() -> None:
     training, learner = cohort(), Logistic()
     with threadpool_limits(1):
-        ours = learner.fit(training, Loop()).out_of_fold
+        ours = learner.fit(training, SerialExecutor()).out_of_fold
         apart = np.abs(with_scikit_learn(training, ours.folds[:5]) - ours.risks[:5]).max()
-        seconds = cpu_seconds(lambda: learner.fit(training, Loop()), warm=False)
+        seconds = cpu_seconds(lambda: learner.fit(training, SerialExecutor()), warm=False)
         peer = cpu_seconds(lambda: with_scikit_learn(training, ours.folds), 1, warm=False)
     print_ratios("scikit-learn", [Ratio("1,000 fits on clinical-xi2022", "CPU-s", peer, seconds)])
     print(f"\nUnder {TARGET_SECONDS} CPU-s: {'met' if seconds < TARGET_SECONDS else 'MISSED'}.")

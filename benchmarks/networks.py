@@ -18,8 +18,8 @@ from PIL import Image
 from benchmarks.measure import Ratio, cpu_seconds, peak_megabytes, print_ratios
 from thyroflow.flows.steps.feature_cache import FeatureCache
 from thyroflow.infra.storage import Store
-from thyroflow.tasks.dataset import Dataset, Labelled
-from thyroflow.tasks.extractor import Arrays, Inputs
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.extractor import Arrays, Inputs
 from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.networks.extractor import CellPatches
 from thyroflow.tasks.networks.heads import Evidence, Recipe, fit_head

@@ -23,7 +23,7 @@ from thyroflow.flows.desk import Desk
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 from thyroflow.registry.schema import scores
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.synthetic import clinical
 from thyroflow.tasks.synthetic.study import write_study
 

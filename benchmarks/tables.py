@@ -10,8 +10,8 @@ import pandas as pd
 from benchmarks.measure import Ratio, cpu_seconds, print_ratios
 from thyroflow.tasks.study.cohort import read_cohort
 from thyroflow.tasks.study.file import load_study
-from thyroflow.tasks.study.output import write_table
 from thyroflow.tasks.synthetic.clinical import generate
+from thyroflow.tasks.tables.output import write_table
 
 PEERS = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}
 

@@ -22,13 +22,13 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import DATA, Ratio, cpu_seconds, print_ratios
-from thyroflow.tasks.dataset import Dataset, Labelled
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.images.ultrasound import read_scan
 from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.ultrasound.extractor import BOX, UltrasoundRadiomics
 from thyroflow.tasks.ultrasound.outline import from_box, from_mask
-from thyroflow.tasks.workbench import Loop
 
 
 def cases(table: str, count: int) -> list[Inputs]:
@@ -77,7 +77,7 @@ def extraction(what: str, inputs: Sequence[Inputs]) -> Ratio:
 
 
 @dataclass(frozen=True)
-class Processes(Loop):
+class Processes(SerialExecutor):
     """Maps on a pool of processes."""
 
     workers: int = 1
@@ -102,7 +102,7 @@ def cohort(patients: int = 300, features: int = 614) -> Labelled:
 
 def learning(compare_workers: bool) -> None:
     training, learner = cohort(), ConsensusSvm()
-    seconds = cpu_seconds(lambda: learner.fit(training, Loop()), repeats=1)
+    seconds = cpu_seconds(lambda: learner.fit(training, SerialExecutor()), repeats=1)
     print(f"\nconsensus-svm on 300 cases by 614 features: {seconds:.1f} CPU-s (target: under 60)")
     if not compare_workers:
         return

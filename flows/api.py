@@ -26,7 +26,7 @@ from thyroflow.flows.train import train
 from thyroflow.flows.validate import validate
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.services import running
-from thyroflow.tasks.errors import DamagedError, InputError
+from thyroflow.tasks.core.errors import DamagedError, InputError
 
 __all__ = [
     "DamagedError",

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from thyroflow.flows.terminal import progress
-from thyroflow.infra.cluster import Cluster, LogMetric, Lost
 from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.execution import Cluster, LogMetric, WorkerFailure
 from thyroflow.infra.storage import Store
-from thyroflow.tasks.workbench import Checkpoints, Item, Member, Result, Shared
+from thyroflow.tasks.core.executor import Checkpoints, Item, Member, Result, Shared
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class CachedCheckpoints:
 
 
 @dataclass(frozen=True)
-class ClusterBench:
+class DaskExecutor:
     cluster: Cluster
     checkpoints: Checkpoints
     logger: LogMetric
@@ -49,17 +49,17 @@ class ClusterBench:
         with progress("Fitting", len(items)) as done:
             results = self.cluster.map(function, shared, items, gpu=gpu, on_done=done)
         for result in results:
-            if isinstance(result, Lost):
+            if isinstance(result, WorkerFailure):
                 raise ServiceError(f"A step of training {result.reason}, also when it ran alone.")
-        return [result for result in results if not isinstance(result, Lost)]
+        return [result for result in results if not isinstance(result, WorkerFailure)]
 
-    def together(
+    def run_distributed(
         self,
         function: Callable[[Shared, Item, Member], Result],
         shared: Shared,
         jobs: Sequence[Item],
     ) -> list[Result]:
-        return self.cluster.together(_as_member, (function, shared), jobs, self.logger)
+        return self.cluster.run_distributed(_as_member, (function, shared), jobs, self.logger)
 
     def log_metric(self, name: str, value: float, step: int) -> None:
         self.logger(name, value, step)

@@ -14,13 +14,13 @@ from thyroflow.flows.steps.pictures import write_contact_sheets
 from thyroflow.flows.steps.reading import Cases, as_source, open_cohort
 from thyroflow.flows.steps.workers import Workers
 from thyroflow.flows.terminal import say
-from thyroflow.infra.cluster import Cluster
+from thyroflow.infra.execution import Cluster
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running, served
 from thyroflow.registry.identity import link
 from thyroflow.registry.records import identity_of
 from thyroflow.tasks.evaluation.sample_size import outlook
-from thyroflow.tasks.measured import Measured
+from thyroflow.tasks.scoring.feature_table import Measured
 from thyroflow.tasks.study.cohort import suspects
 
 
@@ -38,7 +38,7 @@ def check(
     with _workers_without_waiting(desk.home) as workers:
         extraction = Extraction(desk.study.extractor, workers)
         found = extraction.identify(cohort.cases)
-        measured = screened(extraction.measure(found), cohort.layout.covariates)
+        measured = screened(extraction.measure(found), cohort.schema.covariates)
         good = [each for each, case in zip(found, measured, strict=True) if not case.problem]
         sheets = write_contact_sheets(desk.name, extraction, good, folder)
 

@@ -9,7 +9,7 @@ from thyroflow.flows.terminal import say
 from thyroflow.flows.train import train
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import environment, running
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.methods import NAMES
 from thyroflow.tasks.synthetic.study import HEADING, write_study
 

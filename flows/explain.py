@@ -16,12 +16,12 @@ from thyroflow.registry.pasts import pasts
 from thyroflow.registry.promotion import Reign
 from thyroflow.registry.records import Record
 from thyroflow.registry.scores import score_of
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.extractor import Features, Overlay
 from thyroflow.tasks.evaluation.profile import standing
-from thyroflow.tasks.extractor import Features, Overlay
 from thyroflow.tasks.report.page import render_page
 from thyroflow.tasks.report.sections import Section, Table, Text
-from thyroflow.tasks.score import Status
+from thyroflow.tasks.scoring.score import Status
 
 
 def explain(
@@ -99,5 +99,5 @@ def _reasons(scoring: Scoring, row: Row) -> list[Section]:
         return [Section(title="Why", blocks=(Text(text=measured.problem),))]
     data = scorer.dataset([measured])
     risk = float("nan") if row.risk is None else row.risk
-    among = standing(scorer.recipe.profile, data.table, scorer.model.inputs, risk)
+    among = standing(scorer.manifest.profile, data.table, scorer.model.inputs, risk)
     return [*(() if row.risk is None else scorer.model.explain(data)), among]

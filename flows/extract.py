@@ -10,8 +10,8 @@ from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.outbox import check_out, write_out
 from thyroflow.flows.steps.reading import Cases, as_source, open_cohort
 from thyroflow.flows.steps.workers import Workers
-from thyroflow.tasks.measured import covariate_table, feature_names
-from thyroflow.tasks.score import extraction_table
+from thyroflow.tasks.scoring.feature_table import covariate_table, feature_names
+from thyroflow.tasks.scoring.score import extraction_table
 
 
 def extract(
@@ -34,7 +34,7 @@ def extract(
             "extract", desk.name, lambda: stage("extract", extraction.run, cohort.cases)
         )
     values = [{} if case.problem else case.case.values for case in measured]
-    table = extraction_table(measured, covariate_table(values, cohort.layout))
+    table = extraction_table(measured, covariate_table(values, cohort.schema))
     if file:
         write_out(table, file)
     rejected = sum(case.problem is not None for case in measured)

@@ -1,7 +1,7 @@
 """What may be said of an error where patients and files must not be named."""
 
 from thyroflow.infra.errors import ServiceError
-from thyroflow.tasks.errors import DamagedError, InputError
+from thyroflow.tasks.core.errors import DamagedError, InputError
 
 
 def public_cause(error: Exception) -> str:

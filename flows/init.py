@@ -4,8 +4,8 @@ from pathlib import Path
 
 from thyroflow.flows.desk import Location
 from thyroflow.flows.results import Written
-from thyroflow.infra.storage import whole_file
-from thyroflow.tasks.errors import InputError
+from thyroflow.infra.storage import atomic_write
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.study.template import propose_study
 
 
@@ -14,6 +14,6 @@ def init(method: str, table: Location | None = None, *, out: Location = "study.t
     if path.exists():
         raise InputError(f"{path} exists, and is left as it is. Give --out another name.")
     text = propose_study(method, None if table is None else Path(table).absolute(), path)
-    with whole_file(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8")
     return Written(path=path)

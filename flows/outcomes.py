@@ -10,14 +10,14 @@ from thyroflow.flows.steps.review import review
 from thyroflow.registry.outcomes import record_outcomes
 from thyroflow.registry.promotion import Reign
 from thyroflow.registry.versions import find_version
-from thyroflow.tasks.study.layout import Layout
-from thyroflow.tasks.study.outcomes import read_outcomes
+from thyroflow.tasks.tables.outcomes import read_outcomes
+from thyroflow.tasks.tables.schema import TableSchema
 
 
 def outcomes(study: StudySource, table: Cases, *, home: Location | None = None) -> OutcomesRecorded:
     desk, source = Desk.open(study, home), as_source(table)
     with desk.read() as book:
-        layout = Layout.model_validate(find_version(book, Reign.of(book).champion).layout)
+        layout = TableSchema.model_validate(find_version(book, Reign.of(book).champion).layout)
     rows = read_outcomes(source, with_hints(layout, desk.study))
     with desk.write() as book:
         joined = record_outcomes(book, rows, layout.outcome, source_name(source))

@@ -8,7 +8,7 @@ from thyroflow.flows.steps.promoting import promote_version
 from thyroflow.flows.steps.review import review
 from thyroflow.registry.promotion import Reign
 from thyroflow.registry.versions import deciding_verdict, find_version
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 
 
 def promote(

@@ -6,7 +6,7 @@ from thyroflow.flows.session import run_flow
 from thyroflow.flows.steps.review import review
 from thyroflow.infra.errors import ServiceError
 from thyroflow.registry.promotion import Reign, roll_back
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 
 
 def rollback(study: StudySource, reason: str, *, home: Location | None = None) -> RolledBack:

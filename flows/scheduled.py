@@ -12,7 +12,7 @@ from thyroflow.flows.steps.unattended import unattended
 from thyroflow.infra.home import Home
 from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.runs import Kind
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.study.file import load_study
 from thyroflow.tasks.study.spec import Study
 

@@ -22,8 +22,8 @@ from thyroflow.registry.promotion import Reign
 from thyroflow.registry.runs import Kind, counts, record_run
 from thyroflow.registry.schema import now
 from thyroflow.registry.statements import Statement
-from thyroflow.tasks.score import Score, score_table, stamped
-from thyroflow.tasks.study.cohort import read_cases
+from thyroflow.tasks.scoring.score import Score, score_table, stamped
+from thyroflow.tasks.tables.cases import read_cases
 
 _NOT_KEPT = "This case_id is already another patient's, so the score is not kept in the ledger."
 
@@ -48,7 +48,7 @@ def score(
         entries = scoring.score([Pending(case, source_name(source)) for case in found])
         at = now()
         rows, run = stage("record", _record, scoring, entries, started, at)
-        table = score_table(rows, scoring.scorer.recipe.thresholds.rules)
+        table = score_table(rows, scoring.scorer.manifest.thresholds.rules)
         table = stamped(table, scoring.version, at.astimezone(zone_of(desk.study)))
         if file:
             write_out(table, file)

@@ -16,7 +16,7 @@ from thyroflow.infra.alerts import beat
 from thyroflow.registry import schema
 from thyroflow.registry.promotion import Reign
 from thyroflow.registry.runs import Kind, counts
-from thyroflow.tasks.score import Status, score_table, stamped
+from thyroflow.tasks.scoring.score import Status, score_table, stamped
 
 
 def score_inbox(
@@ -36,7 +36,7 @@ def score_inbox(
             stage("look for drift", scoring.record_drift, night.run)
         stage("review", review, desk)
         table = score_table(
-            [e.score for e in night.entries], scoring.scorer.recipe.thresholds.rules
+            [e.score for e in night.entries], scoring.scorer.manifest.thresholds.rules
         )
         redone = [entry.score for entry in night.entries if entry.score.case_id in night.redone]
         with desk.read() as book:

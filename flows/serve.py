@@ -8,7 +8,7 @@ from thyroflow.flows.steps.review import review
 from thyroflow.flows.terminal import say
 from thyroflow.infra.services import running
 from thyroflow.registry import models
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 
 
 def serve(

@@ -17,7 +17,7 @@ from thyroflow.infra.home import Home
 from thyroflow.infra.services import Need, Services, running, served
 from thyroflow.registry import models
 from thyroflow.registry.versions import find_version
-from thyroflow.tasks.scorer import Scorer
+from thyroflow.tasks.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -13,7 +13,7 @@ from thyroflow.registry import schema
 from thyroflow.registry.ledger import Book, Ledger
 from thyroflow.registry.promotion import Reign, challenger
 from thyroflow.registry.runs import Kind, last_run
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.study.file import load_study
 
 

@@ -14,10 +14,10 @@ from thyroflow.flows.session import with_prefect
 from thyroflow.flows.stages import in_flow, stage
 from thyroflow.flows.steps.extraction import Extraction, Found
 from thyroflow.flows.steps.workers import Workers
-from thyroflow.infra.storage import whole_file
-from thyroflow.tasks.errors import InputError
+from thyroflow.infra.storage import atomic_write
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.slides.tiling import Tiler, write_tiles
-from thyroflow.tasks.study.case import Case
 
 
 def tile(
@@ -73,9 +73,9 @@ def _tile(
         folder / f"{stem}.h5",
         folder / f"{stem}.preview.png",
     )
-    with whole_file(out) as draft:
+    with atomic_write(out) as draft:
         write_tiles(tiler, inputs, measured.features, draft)
-    with whole_file(preview) as draft:
+    with atomic_write(preview) as draft:
         Image.fromarray(tiler.draw(inputs, measured.features)[0].pixels).save(draft)
     with h5py.File(out) as file:
         patches = len(file["coords"])

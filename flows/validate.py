@@ -14,8 +14,8 @@ from thyroflow.flows.steps.reading import Cases, as_source, source_name, with_hi
 from thyroflow.flows.steps.review import review
 from thyroflow.registry.records import Record
 from thyroflow.registry.versions import find_version
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.study.cohort import read_cases
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.tables.cases import read_cases
 
 
 def validate(
@@ -36,11 +36,11 @@ def validate(
             with_hints(contender.scorer.layout, desk.study),
             contender.scorer.extractor,
         )
-        recipe = contender.scorer.recipe
+        manifest = contender.scorer.manifest
         read = read_cases(source, layout, extractor, outcome=True)
         # The covariates that the model dropped are welcome, for comparing, but not required.
         with suppress(InputError):
-            wide = recipe.layout.for_scoring((*recipe.layout.covariates, *layout.added))
+            wide = manifest.layout.for_scoring((*manifest.layout.covariates, *layout.added))
             wide = with_hints(wide, desk.study)
             more = read_cases(source, wide, extractor, outcome=True)
             read = tuple(replace(c, values=m.values) for c, m in zip(read, more, strict=True))

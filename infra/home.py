@@ -12,7 +12,7 @@ from packaging.version import Version
 from thyroflow.infra.errors import SettingsError
 from thyroflow.infra.release import RELEASE
 from thyroflow.infra.settings import Settings
-from thyroflow.infra.storage import Store, default_home, whole_file
+from thyroflow.infra.storage import Store, atomic_write, default_home
 
 MARKER = "home.json"
 
@@ -48,7 +48,7 @@ class Home:
             if stat.S_IMODE(path.stat().st_mode) != 0o700:
                 path.chmod(0o700)
             if release != RELEASE:
-                with whole_file(marker) as draft:
+                with atomic_write(marker) as draft:
                     draft.write_text(json.dumps({"release": RELEASE}))
             return cls(path, Settings.load(path / "settings.toml"))
         except OSError as error:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from thyroflow.infra import storage
 from thyroflow.infra.storage import Stamp, Store
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Extractor, Inputs
-from thyroflow.tasks.fingerprint import fingerprint
-from thyroflow.tasks.study.case import Case
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Extractor, Inputs
+from thyroflow.tasks.core.fingerprint import fingerprint
 
 CHANGED = "Its files changed while they were being read."
 

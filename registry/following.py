@@ -13,11 +13,11 @@ from thyroflow.registry.outcomes import diagnosed_scores, outcomes_for
 from thyroflow.registry.records import Record
 from thyroflow.registry.scores import score_of
 from thyroflow.registry.versions import all_verdicts, find_version, trained_on
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.evaluation.verdict import Verdict
-from thyroflow.tasks.score import Status
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.scoring.score import Status
+from thyroflow.tasks.tables.schema import TableSchema
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def tracks(book: Book) -> dict[int, Track]:
         latest[row.version][row.case_id] = row
     found = {}
     for version, cases in latest.items():
-        known = outcomes_for(book, Layout.model_validate(find_version(book, version).layout))
+        known = outcomes_for(book, TableSchema.model_validate(find_version(book, version).layout))
         scored = [
             (row, known[case])
             for case, row in cases.items()

@@ -14,7 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.home import Home
-from thyroflow.infra.storage.whole import draft_folder
+from thyroflow.infra.storage.atomic import draft_folder
 from thyroflow.registry import schema
 from thyroflow.registry.migrations import migrate
 

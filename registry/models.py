@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from thyroflow.infra.release import RELEASE
-from thyroflow.infra.storage.whole import draft_folder
+from thyroflow.infra.storage.atomic import draft_folder
 from thyroflow.registry import schema
 from thyroflow.registry.ledger import Book, Ledger
 from thyroflow.registry.promotion import Reign, challenger
 from thyroflow.registry.tracking import Run, unless_it_exists
 from thyroflow.registry.versions import overall, standing_verdicts
-from thyroflow.tasks.errors import DamagedError
-from thyroflow.tasks.scorer import Scorer
+from thyroflow.tasks.core.errors import DamagedError
+from thyroflow.tasks.scoring.scorer import Scorer
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -8,10 +8,10 @@ from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.pasts import pasts, pasts_of_patients
 from thyroflow.registry.records import Record
 from thyroflow.registry.scores import Channel, without_features
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.score import Status
-from thyroflow.tasks.study.layout import Layout
-from thyroflow.tasks.study.outcomes import OutcomeRow, meaning_of
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.scoring.score import Status
+from thyroflow.tasks.tables.outcomes import OutcomeRow, meaning_of
+from thyroflow.tasks.tables.schema import TableSchema
 
 _scores = schema.scores
 
@@ -34,7 +34,7 @@ def diagnoses(book: Book, column: str) -> dict[str, Row]:
     return {row.case_id: row for row in rows}
 
 
-def outcomes_for(book: Book, layout: Layout) -> dict[str, bool]:
+def outcomes_for(book: Book, layout: TableSchema) -> dict[str, bool]:
     """By case ID, as a version reads them. A label new to it means what it did when recorded."""
     known = diagnoses(book, layout.outcome)
     return {
@@ -43,7 +43,7 @@ def outcomes_for(book: Book, layout: Layout) -> dict[str, bool]:
     }
 
 
-def _meanings(known: Mapping[str, Row], layout: Layout) -> dict[str, bool | None]:
+def _meanings(known: Mapping[str, Row], layout: TableSchema) -> dict[str, bool | None]:
     labels = {label: meaning_of(label, layout) for label in {row.label for row in known.values()}}
     return {case: labels[row.label] for case, row in known.items()}
 
@@ -116,7 +116,7 @@ def diagnosed_scores(book: Book) -> list[Row]:
     return sorted(rows, key=lambda row: (row.channel != Channel.DIRECT, row.id))
 
 
-def diagnosed_records(book: Book, layout: Layout) -> list[Record]:
+def diagnosed_records(book: Book, layout: TableSchema) -> list[Record]:
     """Each diagnosed case's inputs. It has no outcome if `layout` gives its label no meaning."""
     meanings = _meanings(diagnoses(book, layout.outcome), layout)
     latest = {row.case_id: row for row in diagnosed_scores(book) if row.channel != Channel.SHADOW}

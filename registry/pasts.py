@@ -8,7 +8,7 @@ from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.records import Record
 from thyroflow.registry.schema import scores
 from thyroflow.registry.scores import Channel, without_features
-from thyroflow.tasks.score import Status
+from thyroflow.tasks.scoring.score import Status
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from thyroflow.registry import schema
 from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.versions import Standing, overall, standing_verdicts
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.verdict import Verdict
 
 PROMOTION = "promotion"

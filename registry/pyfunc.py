@@ -7,13 +7,13 @@ import pandas as pd
 
 from thyroflow.infra.errors import ServiceError
 from thyroflow.registry.files import case_files
-from thyroflow.tasks.blame import blaming_the_case
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.measured import Measured
-from thyroflow.tasks.score import score_table
-from thyroflow.tasks.scorer import Scorer
-from thyroflow.tasks.study.case import Case
-from thyroflow.tasks.study.cohort import read_cases
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.case_errors import case_errors
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.scoring.feature_table import Measured
+from thyroflow.tasks.scoring.score import score_table
+from thyroflow.tasks.scoring.scorer import Scorer
+from thyroflow.tasks.tables.cases import read_cases
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class TableScorer:
         scorer = self.scorer
         read = read_cases(cases, scorer.layout, scorer.extractor, outcome=False)
         scores = scorer.score([self._measure(case) for case in read]).scores
-        return score_table(scores, scorer.recipe.thresholds.rules)
+        return score_table(scores, scorer.manifest.thresholds.rules)
 
     def _measure(self, case: Case) -> Measured:
         measured = Measured(case, problem=case.problem)
@@ -33,7 +33,7 @@ class TableScorer:
             return measured
         extractor = self.scorer.extractor
         try:
-            with blaming_the_case(ServiceError):
+            with case_errors(ServiceError):
                 inputs = case_files(extractor, case).fetch()
                 return replace(measured, features=extractor.extract(inputs))
         except CaseError as error:

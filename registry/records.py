@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from thyroflow.registry.identity import Identity
-from thyroflow.tasks.measured import Measured
+from thyroflow.tasks.scoring.feature_table import Measured
 
 
 @dataclass(frozen=True)

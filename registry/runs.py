@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.schema import runs
-from thyroflow.tasks.score import Score, Status
+from thyroflow.tasks.scoring.score import Score, Status
 
 _HAS_NEWS = runs.c.scored + runs.c.rejected + runs.c.abstained > 0
 

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.records import Record
 from thyroflow.registry.schema import scores
-from thyroflow.tasks.measured import Measured
-from thyroflow.tasks.score import Score, Status
+from thyroflow.tasks.scoring.feature_table import Measured
+from thyroflow.tasks.scoring.score import Score, Status
 
 
 class Channel(StrEnum):

@@ -8,9 +8,9 @@ from typing import Self
 from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.records import Record
 from thyroflow.registry.schema import inbox_tables
-from thyroflow.tasks.study.cells import is_blank
-from thyroflow.tasks.study.labels import label_key
-from thyroflow.tasks.study.text import folded
+from thyroflow.tasks.core.text import folded
+from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.tables.labels import label_key
 
 Key = tuple[str, str]
 """A case's ID and its patient's. Another patient's row under the same ID is another matter."""

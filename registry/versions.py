@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from thyroflow.registry import schema
 from thyroflow.registry.identity import Mark
 from thyroflow.registry.ledger import Book, Row
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.evaluation.verdict import Judgement, Verdict
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.evaluation.verdict import GateResult, Verdict
 
 _VERDICT_COLUMNS = [column for column in schema.verdicts.c if column.name != "cases"]
 
@@ -17,7 +17,7 @@ class Standing:
     """A version's verdict on one cohort."""
 
     row: Row
-    judgement: Judgement
+    judgement: GateResult
 
     @property
     def on_holdout(self) -> bool:
@@ -53,7 +53,7 @@ def all_verdicts(book: Book, version: int | None = None) -> list[Standing]:
     if version is not None:
         query = query.where(schema.verdicts.c.version == version)
     return [
-        Standing(row, Judgement.model_validate(row.judgement))
+        Standing(row, GateResult.model_validate(row.judgement))
         for row in book.all(query.order_by(schema.verdicts.c.id))
     ]
 

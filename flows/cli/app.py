@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from thyroflow.infra.errors import ServiceError, SettingsError
-from thyroflow.tasks.errors import DamagedError, InputError
+from thyroflow.tasks.core.errors import DamagedError, InputError
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -15,7 +15,7 @@ from thyroflow.flows.terminal import say
 def certificates(folder: Annotated[Path, Argument(help="A new folder.")]) -> Answer:
     """Issue the TLS certificates of a cluster."""
     from thyroflow.flows.results import Written
-    from thyroflow.infra.certificates import issue_certificates
+    from thyroflow.infra.execution.certificates import issue_certificates
 
     issue_certificates(folder)
     wrote = f"Wrote {folder}. Copy it to each machine's home, as tls, and keep it secret."
@@ -28,8 +28,8 @@ def scheduler(
     port: Annotated[int, Option(help="The port.")] = 8786,
 ) -> None:
     """Run the scheduler of a cluster until stopped."""
+    from thyroflow.infra.execution.nodes import run_scheduler
     from thyroflow.infra.home import Home
-    from thyroflow.infra.team import run_scheduler
 
     with suppress(KeyboardInterrupt):
         run_scheduler(Home.open(), host, port, say)
@@ -45,8 +45,8 @@ def worker(
     gpu: Annotated[bool, Option("--gpu", help="Offer this machine's GPUs.")] = False,
 ) -> None:
     """Join this machine to a cluster until stopped."""
+    from thyroflow.infra.execution.nodes import run_worker
     from thyroflow.infra.home import Home
-    from thyroflow.infra.team import run_worker
 
     with suppress(KeyboardInterrupt):
         run_worker(Home.open(), address, data or (), processes, gpu, say)
@@ -56,8 +56,8 @@ def worker(
 def backup(file: Annotated[Path, Argument(help="Outside the home.")]) -> Answer:
     """Save the whole home to a file, also while it is in use."""
     from thyroflow.flows.results import Written
-    from thyroflow.infra.backup import backup
     from thyroflow.infra.home import Home
+    from thyroflow.infra.maintenance.backup import backup
 
     result = Written(path=file.absolute(), notes=tuple(backup(Home.open(), file)))
     wrote = f"Wrote {result.path}. It names patients, so store it as safely as the home."
@@ -68,7 +68,7 @@ def backup(file: Annotated[Path, Argument(help="Outside the home.")]) -> Answer:
 def restore(file: Annotated[Path, Argument(help="What backup wrote.")]) -> Answer:
     """Unpack a backup into an empty home."""
     from thyroflow.flows.results import Written
-    from thyroflow.infra.backup import kept_elsewhere, restore
+    from thyroflow.infra.maintenance.backup import kept_elsewhere, restore
 
     home = restore(file)
     result = Written(path=home.path, notes=tuple(kept_elsewhere(home)))

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from thyroflow.flows.cli import overview, words
 from thyroflow.flows.cli.app import DONE, FAULT, GATE, Answer, StudyFile, command
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 
 
 @command("score study.toml new-cases.xlsx --out risks.xlsx")

@@ -9,10 +9,10 @@ from thyroflow.flows.steps.provenance import settings_of
 from thyroflow.registry import holdout
 from thyroflow.registry.outcomes import diagnosed_records
 from thyroflow.registry.records import identity_of
-from thyroflow.tasks.coverage import mostly_empty
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.fingerprint import fingerprint
-from thyroflow.tasks.measured import Measured, columns_read
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.scoring.coverage import mostly_empty
+from thyroflow.tasks.scoring.feature_table import Measured, columns_read
 from thyroflow.tasks.study.cohort import Cohort
 
 
@@ -35,7 +35,7 @@ class Split:
 
 
 def gather(desk: Desk, cohort: Cohort, extraction: Extraction) -> Gathered:
-    columns = columns_read(cohort.layout, extraction.extractor)
+    columns = columns_read(cohort.schema, extraction.extractor)
 
     def content(found: Found) -> tuple[str, ...]:
         return tuple(found.measured.inputs(columns).values())
@@ -43,13 +43,13 @@ def gather(desk: Desk, cohort: Cohort, extraction: Extraction) -> Gathered:
     labelled = [case for case in cohort.cases if case.outcome is not None]
     cases = extraction.identify([case for case in labelled if not case.ineligible])
     with desk.read() as book:
-        diagnosed = diagnosed_records(book, cohort.layout)
+        diagnosed = diagnosed_records(book, cohort.schema)
     records = [record for record in diagnosed if record.outcome is not None]
     # Where a scored case has since been copied into the cohort, the cohort's row counts.
     ids = {(case.case_id, case.patient_id) for case in labelled}
     contents = {content(found) for found in cases}
     later = [
-        extraction.recall(record, cohort.layout)
+        extraction.recall(record, cohort.schema)
         for record in records
         if (record.cells["case_id"], record.cells["patient_id"]) not in ids
     ]

@@ -10,14 +10,14 @@ from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.registry.identity import Identity, Mark, link, seen_in
 from thyroflow.registry.records import Record
 from thyroflow.registry.versions import trained_on
-from thyroflow.tasks.dataset import Floats
-from thyroflow.tasks.errors import DamagedError
-from thyroflow.tasks.evaluation.evidence import Evidence, Rival
-from thyroflow.tasks.fingerprint import fingerprint
-from thyroflow.tasks.measured import Measured, labelled
-from thyroflow.tasks.score import Status
-from thyroflow.tasks.scorer import Scorer
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.errors import DamagedError
+from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.evaluation.evidence import ChampionRisks, Evidence
+from thyroflow.tasks.scoring.feature_table import Measured, labelled
+from thyroflow.tasks.scoring.score import Status
+from thyroflow.tasks.scoring.scorer import Scorer
+from thyroflow.tasks.tables.schema import TableSchema
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Trial:
     cases: Sequence[Measured]
     records: Sequence[Record]
     """The same cases, from which the champion reads the columns that it needs."""
-    layout: Layout
+    layout: TableSchema
     source: str | None = None
     """The table; None for the hold-out."""
     separate_ids: bool = False
@@ -73,7 +73,7 @@ def weigh(
     cases, risk = [trial.cases[row] for row in rows], scored.risks.risk[usable]
     patients = link([identities[row] for row in rows])
     evidence = Evidence(
-        cases=labelled(cases, patients, trial.layout, scorer.recipe.features),
+        cases=labelled(cases, patients, trial.layout, scorer.manifest.features),
         risk=risk,
         served=status[usable] == Status.SCORED,
         compared={name: values[usable] for name, values in scored.risks.compared.items()},
@@ -97,11 +97,11 @@ def _overlap(evaluated: Sequence[Identity], trained: set[Mark]) -> int:
     return len({each.patient_id for each in evaluated if not trained.isdisjoint(each.marks)})
 
 
-def _rival(session: Session, champion: int, records: Sequence[Record]) -> Rival:
+def _rival(session: Session, champion: int, records: Sequence[Record]) -> ChampionRisks:
     try:
         scorer = session.load(champion)
     except DamagedError:
-        return Rival(champion, np.full(len(records), np.nan))
+        return ChampionRisks(champion, np.full(len(records), np.nan))
     extraction = Extraction(scorer.extractor, session.workers)
     cases = extraction.measure([extraction.recall(record, scorer.layout) for record in records])
-    return Rival(champion, scorer.score(cases, session.workers.predict).risks.risk)
+    return ChampionRisks(champion, scorer.score(cases, session.workers.predict).risks.risk)

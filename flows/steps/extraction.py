@@ -10,22 +10,22 @@ from thyroflow.flows.steps import measuring
 from thyroflow.flows.steps.feature_cache import FeatureCache, cache_key
 from thyroflow.flows.steps.measuring import Job, Task
 from thyroflow.flows.steps.workers import Workers
-from thyroflow.infra.cluster import Lost
 from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.execution import WorkerFailure
 from thyroflow.registry.files import CaseFiles, case_files
 from thyroflow.registry.records import Record
-from thyroflow.tasks.blame import blaming_the_case
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Extractor, Features, Overlay, Part
-from thyroflow.tasks.measured import Measured
-from thyroflow.tasks.study.case import Case
-from thyroflow.tasks.study.cohort import case_from_cells
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.case_errors import case_errors
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Extractor, Features, Overlay, Part
+from thyroflow.tasks.scoring.feature_table import Measured
+from thyroflow.tasks.tables.cases import case_from_cells
+from thyroflow.tasks.tables.schema import TableSchema
 
 GONE = "Its files are gone, or have changed, since it was recorded."
 _READERS = 4
 
-Outcome = Features | CaseError | Lost
+Outcome = Features | CaseError | WorkerFailure
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Extraction:
         if not case.files:
             return Found(measured)
         try:
-            with blaming_the_case(ServiceError):
+            with case_errors(ServiceError):
                 return Found(measured, case_files(self.extractor, case))
         except CaseError as error:
             return Found(measured.rejected(case.problem or str(error)))
@@ -74,7 +74,7 @@ class Extraction:
     def identify(self, cases: Sequence[Case]) -> list[Found]:
         return self.digest([self.locate(case) for case in cases])
 
-    def recall(self, record: Record, layout: Layout) -> Found:
+    def recall(self, record: Record, layout: TableSchema) -> Found:
         """A case from the ledger. Cached features stand in for files that are gone."""
         case = case_from_cells(record.cells, record.place, layout, self.extractor, record.outcome)
         if case.problem or not case.files:
@@ -117,7 +117,7 @@ class Extraction:
         good = {
             row: each
             for row, each in zip(tasks, drawn, strict=True)
-            if not isinstance(each, CaseError | Lost)
+            if not isinstance(each, CaseError | WorkerFailure)
         }
         return [good.get(row, ()) for row in range(len(cases))]
 
@@ -126,7 +126,7 @@ class Extraction:
         if found.files is None:
             return found
         try:
-            with blaming_the_case(ServiceError):
+            with case_errors(ServiceError):
                 measured = self._with_digests(measured, found.files.digests(self._job.cache.store))
         except CaseError as error:
             measured = measured.rejected(measured.problem or str(error))
@@ -171,6 +171,6 @@ class Extraction:
 def _settled(measured: Measured, outcome: Outcome) -> Measured:
     if isinstance(outcome, Features):
         return replace(measured, features=outcome)
-    if isinstance(outcome, Lost):
+    if isinstance(outcome, WorkerFailure):
         return measured.rejected(f"The case {outcome.reason}, also when it was tried alone.")
     return measured.rejected(str(outcome))

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thyroflow.infra.storage import Store
-from thyroflow.tasks.extractor import Arrays, Extractor, Features, Part
-from thyroflow.tasks.fingerprint import fingerprint
-from thyroflow.tasks.study.case import Case
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.extractor import Arrays, Extractor, Features, Part
+from thyroflow.tasks.core.fingerprint import fingerprint
 
 PREFIX = "features/"
 

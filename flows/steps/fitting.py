@@ -7,16 +7,16 @@ import numpy as np
 from thyroflow.flows.steps.cohort import Split
 from thyroflow.registry.identity import Mark, link
 from thyroflow.registry.records import identity_of
-from thyroflow.tasks.dataset import Labelled
+from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.evaluation.rules import parse_rule
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
-from thyroflow.tasks.learner import Fit
-from thyroflow.tasks.measured import feature_names, labelled
-from thyroflow.tasks.scorer import Recipe, Scorer
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.scoring.feature_table import feature_names, labelled
+from thyroflow.tasks.scoring.scorer import ModelManifest, Scorer
 from thyroflow.tasks.study.spec import Study
-from thyroflow.tasks.workbench import Workbench
+from thyroflow.tasks.tables.schema import TableSchema
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ class Fitted:
     """The patients and images that anything was learnt from."""
 
 
-def fit_scorer(study: Study, layout: Layout, split: Split, bench: Workbench) -> Fitted:
+def fit_scorer(study: Study, layout: TableSchema, split: Split, executor: Executor) -> Fitted:
     identities = [identity_of(case) for case in split.training]
     features = feature_names(split.training)
     training = labelled(split.training, link(identities), layout, features)
-    fit = study.learner.fit(training, bench)
+    fit = study.learner.fit(training, executor)
     usable = len(split.training) + sum(not case.problem for case in split.held_out)
     rejected_share = len(split.rejected) / (usable + len(split.rejected))
     sample = fit.model.predict(fit.model.sample()).risk
-    recipe = Recipe(
+    manifest = ModelManifest(
         method=study.method,
         extractor=study.extractor.model_dump(mode="json"),
         layout=layout,
@@ -51,7 +51,7 @@ def fit_scorer(study: Study, layout: Layout, split: Split, bench: Workbench) -> 
     fixed = all(parse_rule(rule).kind == "fixed" for rule in study.thresholds.rules)
     learnt = study.learner.learns or not fixed
     marks = frozenset(mark for each in identities for mark in each.marks if learnt)
-    return Fitted(Scorer(recipe, fit.model), fit, training, marks)
+    return Fitted(Scorer(manifest, fit.model), fit, training, marks)
 
 
 def _parameters(training: Labelled) -> int:

@@ -8,20 +8,20 @@ from pathlib import Path
 from thyroflow.flows.results import Cases, Gated
 from thyroflow.flows.session import Session
 from thyroflow.flows.steps.evidence import Findings, Trial, weigh
-from thyroflow.infra.storage.whole import draft_folder, reporting_full_disk
+from thyroflow.infra.storage.atomic import draft_folder, reporting_full_disk
 from thyroflow.registry import schema
-from thyroflow.registry.gate import judge
 from thyroflow.registry.identity import Mark
 from thyroflow.registry.ledger import Book
 from thyroflow.registry.promotion import Reign
 from thyroflow.registry.tracking import Run
 from thyroflow.registry.versions import find_version, looks, trained_on
-from thyroflow.tasks.dataset import Floats, Labelled
-from thyroflow.tasks.learner import OutOfFold
-from thyroflow.tasks.measured import Measured
+from thyroflow.tasks.core.dataset import Floats, Labelled
+from thyroflow.tasks.core.learner import OutOfFold
+from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.report.sections import Section
 from thyroflow.tasks.report.validation import Validation, write_report
-from thyroflow.tasks.scorer import Scorer
+from thyroflow.tasks.scoring.feature_table import Measured
+from thyroflow.tasks.scoring.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def gate(
         tried = looks(book, number, trial.digest, holdout=trial.source is None)
     rival = None if reign.champion == number else reign.champion
     findings = weigh(session, contender.scorer, contender.trained, rival, trial, contender.replay)
-    evidence, recipe = findings.evidence, contender.scorer.recipe
+    evidence, manifest = findings.evidence, contender.scorer.manifest
     judgement = judge(evidence, limits)
     notes = [*notes, *_notes(findings, trial), *filter(None, [reign.override_of(number)])]
     flow = {
@@ -91,20 +91,20 @@ def gate(
     validation = Validation(
         study=desk.name,
         version=number,
-        method=recipe.method,
+        method=manifest.method,
         learner=contender.learner,
         cohort="the hold-out" if trial.source is None else cohort.replace("-", " "),
         synthetic=desk.synthetic,
         judgement=judgement,
         limits=limits,
         evidence=evidence,
-        thresholds=recipe.thresholds,
+        thresholds=manifest.thresholds,
         counts={label: n for label, n in flow.items() if n or label in ("rejected", "judged")},
         looks=tried,
         notes=notes,
         training=contender.training,
         out_of_fold=contender.out_of_fold,
-        parameters=recipe.parameters,
+        parameters=manifest.parameters,
         sections=[*contender.sections, *_assessed(contender, findings)],
         provenance=_provenance(contender.run),
     )

@@ -15,15 +15,15 @@ from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.storage import Stamp
 from thyroflow.registry.schema import inbox_tables
 from thyroflow.registry.statements import Key, Statement, said_by
-from thyroflow.tasks.errors import CaseError, InputError, printable
-from thyroflow.tasks.fingerprint import fingerprint
-from thyroflow.tasks.measured import Measured
-from thyroflow.tasks.study.case import Case
-from thyroflow.tasks.study.cohort import read_cases
-from thyroflow.tasks.study.layout import Layout
-from thyroflow.tasks.study.paths import Locator
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.errors import CaseError, InputError, printable
+from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.scoring.feature_table import Measured
 from thyroflow.tasks.study.spec import Schedule
-from thyroflow.tasks.study.table import TABLE_SUFFIXES
+from thyroflow.tasks.tables.cases import read_cases
+from thyroflow.tasks.tables.paths import Locator
+from thyroflow.tasks.tables.schema import TableSchema
+from thyroflow.tasks.tables.table import TABLE_SUFFIXES
 
 # Workbooks that cannot be read are taken up too, so that they are reported and not overlooked.
 _SUFFIXES = (*TABLE_SUFFIXES, ".xls", ".ods")
@@ -56,7 +56,7 @@ class Arrivals:
 class Inbox:
     desk: Desk
     version: int
-    layout: Layout
+    layout: TableSchema
     extraction: Extraction
 
     @property

@@ -7,9 +7,9 @@ from typing import TypeVar
 from thyroflow.flows.steps.feature_cache import FeatureCache
 from thyroflow.infra.errors import ServiceError
 from thyroflow.registry.files import CaseFiles
-from thyroflow.tasks.blame import blaming_the_case
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Extractor, Features, Overlay, Part
+from thyroflow.tasks.core.case_errors import case_errors
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Extractor, Features, Overlay, Part
 
 R = TypeVar("R")
 
@@ -61,7 +61,7 @@ def draw(job: Job, task: Task) -> Sequence[Overlay] | CaseError:
 
 def _tried(task: Task, work: Callable[[], R]) -> R | CaseError:
     try:
-        with blaming_the_case(ServiceError):
+        with case_errors(ServiceError):
             found = work()
             task.files.require_unchanged()
     except CaseError as error:

@@ -11,7 +11,7 @@ from thyroflow.registry.pasts import Past
 from thyroflow.registry.records import Record
 from thyroflow.registry.scores import Channel, Entry
 from thyroflow.registry.statements import Key, Statement
-from thyroflow.tasks.score import Status
+from thyroflow.tasks.scoring.score import Status
 
 
 @dataclass

@@ -61,7 +61,7 @@ def _attempt(scoring: Scoring, started: datetime, rescore: bool) -> Night | None
             started,
             at=at,
             version=scoring.version,
-            rules=scoring.scorer.recipe.thresholds.rules,
+            rules=scoring.scorer.manifest.thresholds.rules,
             undelivered=True,
             problems=arrivals.broken,
             redone=() if waiting else redone,

@@ -6,15 +6,15 @@ import pandas as pd
 
 from thyroflow.flows.desk import Desk
 from thyroflow.flows.timetable import zone_of
-from thyroflow.infra.storage import whole_file
-from thyroflow.infra.storage.whole import sweep
+from thyroflow.infra.storage import atomic_write
+from thyroflow.infra.storage.atomic import sweep
 from thyroflow.registry.promotion import Reign
 from thyroflow.registry.schema import runs, scores
 from thyroflow.registry.scores import Channel, score_of, without_features
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.score import score_table, stamped
-from thyroflow.tasks.study.output import check_output_suffix, write_table
-from thyroflow.tasks.study.table import Source
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.scoring.score import score_table, stamped
+from thyroflow.tasks.tables.output import check_output_suffix, write_table
+from thyroflow.tasks.tables.table import Source
 
 
 def check_out(out: Path, *inputs: Source) -> None:
@@ -25,7 +25,7 @@ def check_out(out: Path, *inputs: Source) -> None:
 
 
 def write_out(table: pd.DataFrame, out: Path) -> None:
-    with whole_file(out) as draft:
+    with atomic_write(out) as draft:
         write_table(table, draft, out.suffix)
 
 

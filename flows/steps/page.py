@@ -10,7 +10,7 @@ import numpy as np
 from thyroflow.flows.desk import Shelf
 from thyroflow.flows.history import events
 from thyroflow.flows.steps.alerting import listed_alerts
-from thyroflow.infra.storage import whole_file
+from thyroflow.infra.storage import atomic_write
 from thyroflow.registry.following import Track, validated_auc
 from thyroflow.registry.ledger import Book, Row
 from thyroflow.registry.promotion import Reign, challenger
@@ -26,7 +26,7 @@ _RUNS_SHOWN = 2000
 def write_page(shelf: Shelf, zone: ZoneInfo, followed: Mapping[int, Track]) -> None:
     with shelf.read() as book:
         content = _page(shelf, book, zone, followed)
-    with whole_file(shelf.page) as draft:
+    with atomic_write(shelf.page) as draft:
         draft.write_text(page.render_study_page(content), encoding="utf-8")
 
 

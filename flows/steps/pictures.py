@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from thyroflow.flows.steps.extraction import Extraction, Found
-from thyroflow.infra.storage import whole_file
-from thyroflow.tasks.extractor import Overlay
-from thyroflow.tasks.fingerprint import fingerprint
+from thyroflow.infra.storage import atomic_write
+from thyroflow.tasks.core.extractor import Overlay
+from thyroflow.tasks.core.fingerprint import fingerprint
 
 _CASES_PER_SHEET = 200
 
@@ -20,7 +20,7 @@ def file_stem(case_id: str) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole_file(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

@@ -7,11 +7,12 @@ from typing import TypeAlias
 import pandas as pd
 
 from thyroflow.flows.desk import Desk, Location
-from thyroflow.tasks.errors import printable
-from thyroflow.tasks.study.cohort import Cohort, read_cases, read_cohort
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.core.errors import printable
+from thyroflow.tasks.study.cohort import Cohort, read_cohort
 from thyroflow.tasks.study.spec import Study
-from thyroflow.tasks.study.table import Source
+from thyroflow.tasks.tables.cases import read_cases
+from thyroflow.tasks.tables.schema import TableSchema
+from thyroflow.tasks.tables.table import Source
 
 Cases: TypeAlias = Location | pd.DataFrame
 
@@ -24,7 +25,7 @@ def source_name(source: Source) -> str:
     return "a DataFrame" if isinstance(source, pd.DataFrame) else printable(str(source))
 
 
-def with_hints(layout: Layout, study: Study) -> Layout:
+def with_hints(layout: TableSchema, study: Study) -> TableSchema:
     """Today's study file may settle what a version would refuse as ambiguous, and no more."""
     cohort = study.cohort
     known = {label.casefold() for label in (*layout.positive, *layout.negative)}
@@ -48,6 +49,6 @@ def open_cohort(desk: Desk, source: Source | None = None) -> tuple[Desk, Cohort]
     cohort = read_cohort(desk.study)
     extractor = desk.study.extractor.settled({name for case in cohort.cases for name in case.files})
     if source is not None:
-        cases = read_cases(source, cohort.layout, extractor, outcome=False)
-        cohort = Cohort(cohort.layout, cases, notes=())
+        cases = read_cases(source, cohort.schema, extractor, outcome=False)
+        cohort = Cohort(cohort.schema, cases, notes=())
     return replace(desk, study=desk.study.model_copy(update={"extractor": extractor})), cohort

@@ -17,10 +17,15 @@ from thyroflow.registry.records import Record
 from thyroflow.registry.scores import Entry, recent
 from thyroflow.registry.statements import Statement
 from thyroflow.tasks.evaluation.drift import find_drift
-from thyroflow.tasks.measured import Measured, columns_read, covariate_table, feature_table
-from thyroflow.tasks.score import Status
-from thyroflow.tasks.scorer import Scorer
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.scoring.feature_table import (
+    Measured,
+    columns_read,
+    covariate_table,
+    feature_table,
+)
+from thyroflow.tasks.scoring.score import Status
+from thyroflow.tasks.scoring.scorer import Scorer
+from thyroflow.tasks.tables.schema import TableSchema
 
 DRIFT_RUNS = 14
 _FEWEST_FOR_DRIFT = 100
@@ -49,7 +54,7 @@ class Scoring:
         return cls(session, version, stage(f"load version {version}", session.load, version))
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TableSchema:
         return with_hints(self.scorer.layout, self.session.desk.study)
 
     @cached_property
@@ -62,7 +67,7 @@ class Scoring:
 
     @cached_property
     def _dropped(self) -> set[str]:
-        return set(self.scorer.recipe.layout.needed).difference(self._columns)
+        return set(self.scorer.manifest.layout.needed).difference(self._columns)
 
     def statement(self, measured: Measured, source: str = "", saved: float = 0) -> Statement:
         return Statement(source, saved, self.version, self._inputs(measured), Record.of(measured))
@@ -107,12 +112,12 @@ class Scoring:
         table = pd.concat(
             [
                 covariate_table(values, self.layout),
-                feature_table(values, self.scorer.recipe.features),
+                feature_table(values, self.scorer.manifest.features),
             ],
             axis=1,
         )
         drifts = find_drift(
-            self.scorer.recipe.profile,
+            self.scorer.manifest.profile,
             table,
             risk=np.array([row.raw_risk for row in used], dtype=float),
             patients=np.array(link([Record.from_json(r.record).identity for r in used]), dtype=int),

@@ -10,7 +10,7 @@ from thyroflow.registry.promotion import challenger
 from thyroflow.registry.records import Record
 from thyroflow.registry.schema import now
 from thyroflow.registry.scores import Channel, Entry, append
-from thyroflow.tasks.score import Status
+from thyroflow.tasks.scoring.score import Status
 
 
 def shadow(session: Session, run: int, entries: Sequence[Entry]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thyroflow.flows.bench import CachedCheckpoints, ClusterBench
+from thyroflow.flows.executor import CachedCheckpoints, DaskExecutor
 from thyroflow.flows.results import Gated
 from thyroflow.flows.session import Session
 from thyroflow.flows.stages import stage
@@ -19,11 +19,11 @@ from thyroflow.registry import models, schema
 from thyroflow.registry.records import Record
 from thyroflow.registry.tracking import Run, tracked
 from thyroflow.registry.versions import record_trained
-from thyroflow.tasks.dataset import Floats
-from thyroflow.tasks.errors import DamagedError
+from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.errors import DamagedError
 from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.measured import Measured
-from thyroflow.tasks.scorer import largest_change
+from thyroflow.tasks.scoring.feature_table import Measured
+from thyroflow.tasks.scoring.scorer import largest_change
 from thyroflow.tasks.study.cohort import Cohort, suspects
 
 _HEAVY_REPLAYS = 32
@@ -31,7 +31,7 @@ _HEAVY_REPLAYS = 32
 
 
 def train_version(session: Session, cohort: Cohort, gathered: Gathered, cause: str) -> Gated:
-    desk, study, layout = session.desk, session.desk.study, cohort.layout
+    desk, study, layout = session.desk, session.desk.study, cohort.schema
     extraction = Extraction(study.extractor, session.workers)
     cases = screened(stage("extract", extraction.measure, gathered.cases), layout.covariates)
     split = stage("hold out", divide, desk, cases, record=True)
@@ -39,8 +39,8 @@ def train_version(session: Session, cohort: Cohort, gathered: Gathered, cause: s
     with tracked(session.mlflow, desk.name) as run:
         digests = {"cohort.digest": gathered.fingerprint}
         run.log_settings(settings_of(study) | digests | package_versions())
-        bench = ClusterBench(session.workers.cluster(), checkpoints, run.log_metric)
-        fitted = stage("fit", fit_scorer, study, layout, split, bench)
+        executor = DaskExecutor(session.workers.cluster(), checkpoints, run.log_metric)
+        fitted = stage("fit", fit_scorer, study, layout, split, executor)
         contender, digest = stage("register", _register, session, run, fitted)
         trial = Trial(split.held_out, [Record.of(case) for case in split.held_out], layout)
         counts = {"rejected": len(split.rejected), "trained on": len(split.training)}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from thyroflow.flows.terminal import progress
-from thyroflow.infra.cluster import Cluster, Lost
+from thyroflow.infra.execution import Cluster, WorkerFailure
 from thyroflow.infra.home import Home
-from thyroflow.tasks.dataset import Dataset
-from thyroflow.tasks.learner import Model, Risks
-from thyroflow.tasks.workbench import Item, Result, Shared
+from thyroflow.tasks.core.dataset import Dataset
+from thyroflow.tasks.core.executor import Item, Result, Shared
+from thyroflow.tasks.core.learner import Model, Risks
 
 _CASES_PER_BATCH = 8
 
@@ -29,7 +29,7 @@ class Workers:
         items: Sequence[Item],
         *,
         gpu: bool = False,
-    ) -> list[Result | Lost]:
+    ) -> list[Result | WorkerFailure]:
         if not items:
             return []
         cluster, seconds = self.cluster(), self.home.settings.case_seconds
@@ -46,7 +46,7 @@ class Workers:
             batches = [rows[start : start + size] for start in range(0, len(rows), size)]
             found = self.map("Scoring", _predict, model, [data.take(b) for b in batches], gpu=True)
             for batch, risks in zip(batches, found, strict=True):
-                if not isinstance(risks, Lost):
+                if not isinstance(risks, WorkerFailure):
                     rows = np.setdiff1d(rows, batch)
                     risk[batch] = risks.risk
                     for name, values in risks.compared.items():

@@ -9,7 +9,7 @@ from typing import Self
 from pydantic import SecretStr
 
 from thyroflow.infra.home import Home
-from thyroflow.infra.storage import whole_file
+from thyroflow.infra.storage import atomic_write
 
 USERNAME = "thyroflow"
 
@@ -67,7 +67,7 @@ def _password(home: Home) -> str:
     file = home.path / "password"
     if not (password := file.read_text().strip() if file.exists() else ""):
         password = secrets.token_hex(16)
-        with whole_file(file) as draft:
+        with atomic_write(file) as draft:
             draft.touch(mode=0o600)
             draft.write_text(password + "\n")
     return password

@@ -9,15 +9,15 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from thyroflow.infra.certificates import issue_certificates
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.guardian import Guardian, kill_tree
+from thyroflow.infra.execution.certificates import issue_certificates
+from thyroflow.infra.execution.reaper import ProcessReaper, kill_tree
 from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance.upgrades import refuse_newer_store
 from thyroflow.infra.services.endpoints import Endpoints
 from thyroflow.infra.settings import verbose
-from thyroflow.infra.storage import mirror, whole_file
-from thyroflow.infra.storage.whole import reporting_full_disk, require_space, sweep
-from thyroflow.infra.upgrades import refuse_newer_store
+from thyroflow.infra.storage import atomic_write, mirror
+from thyroflow.infra.storage.atomic import reporting_full_disk, require_space, sweep
 
 TITLES = {
     "prefect": "The Prefect server",
@@ -35,7 +35,7 @@ class Launcher:
         self._home = home
         self._sign_in = f"{endpoints.username}:{endpoints.password.get_secret_value()}"
         self._serving = serving
-        self._guardian = Guardian([lock], every_descendant=serving)
+        self._reaper = ProcessReaper([lock], every_descendant=serving)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         mirror.forget_unused(home.path)
         sweep(home.path)
@@ -88,7 +88,7 @@ class Launcher:
         finally:
             for process in self._processes.values():
                 kill_tree(process)
-            self._guardian.close()
+            self._reaper.close()
 
     def _listen(self, name: str) -> socket.socket:
         """Under `serve`, the port of last time if that is free, so that bookmarks keep working."""
@@ -100,7 +100,7 @@ class Launcher:
             listener = socket.create_server(("127.0.0.1", wanted))
         except OSError:
             listener = socket.create_server(("127.0.0.1", 0))
-        with whole_file(record) as draft:
+        with atomic_write(record) as draft:
             draft.write_text(str(listener.getsockname()[1]))
         return listener
 
@@ -113,8 +113,8 @@ class Launcher:
             log.replace(log.with_suffix(".old"))
         with reporting_full_disk(), ExitStack() as files:
             output = 2 if verbose() else files.enter_context(log.open("ab")).fileno()
-            self._processes[name] = self._guardian.spawn(
-                f"thyroflow.infra.servers.{name}",
+            self._processes[name] = self._reaper.spawn(
+                f"thyroflow.infra.services.servers.{name}",
                 *map(str, sockets),
                 *(["--serving"] if self._serving else []),
                 pass_fds=sockets,

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from thyroflow.infra.home import Home
 from thyroflow.infra.services.endpoints import Endpoints
-from thyroflow.infra.storage import whole_file
-from thyroflow.infra.storage.whole import reporting_full_disk
+from thyroflow.infra.storage import atomic_write
+from thyroflow.infra.storage.atomic import reporting_full_disk
 
 # A killed command's servers take a moment to let go, which is not worth a message.
 _SILENT_SECONDS = 1
@@ -50,7 +50,7 @@ def claim(home: Home, say: Callable[[str], None]) -> Iterator[int | Endpoints]:
 def announce(home: Home, endpoints: Endpoints) -> Iterator[None]:
     """Offer these services to other commands for as long as the block and this process last."""
     path = home.path / "served.json"
-    with whole_file(path) as draft:
+    with atomic_write(path) as draft:
         draft.touch(mode=0o600)
         draft.write_text(endpoints.dump())
     with path.open("r+") as file:

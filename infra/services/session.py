@@ -17,12 +17,12 @@ from thyroflow.infra.services import environment, mlflow_client, ownership, pref
 from thyroflow.infra.services.endpoints import Endpoints
 from thyroflow.infra.services.health import Probe
 from thyroflow.infra.services.launcher import TITLES, Launcher
-from thyroflow.infra.storage.whole import reporting_full_disk, require_space
+from thyroflow.infra.storage.atomic import reporting_full_disk, require_space
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-    from thyroflow.infra.cluster import Cluster
+    from thyroflow.infra.execution import Cluster
 
 Need = Literal["prefect", "mlflow", "dask"]
 
@@ -103,7 +103,7 @@ class Services:
 
     def cluster(self) -> "Cluster":
         self._start({"dask"})
-        from thyroflow.infra.cluster import Cluster
+        from thyroflow.infra.execution import Cluster
 
         with self._starting:
             if self._cluster is None:

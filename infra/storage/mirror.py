@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from thyroflow.infra.storage import s3
-from thyroflow.infra.storage.whole import whole_file
+from thyroflow.infra.storage.atomic import atomic_write
 
 _UNUSED_SECONDS = 7 * 86_400
 
@@ -35,7 +35,7 @@ def copy(blob: s3.Blob) -> Path:
             return path
     root = default_home() / "mirror"
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with whole_file(path, drafts=root) as draft:
+    with atomic_write(path, drafts=root) as draft:
         with draft.open("wb") as file:
             file.writelines(s3.chunks(blob.address))
         os.utime(draft, ns=(time.time_ns(), version_ns))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from thyroflow.infra.storage import mirror, s3
-from thyroflow.infra.storage.whole import whole_file
+from thyroflow.infra.storage.atomic import atomic_write
 
 _DRAFTS = ".drafts"
 
@@ -45,7 +45,7 @@ class Store:
         if self._remote:
             s3.put(self.address(key), content)
             return
-        with whole_file(Path(self.address(key)), drafts=Path(self.location, _DRAFTS)) as draft:
+        with atomic_write(Path(self.address(key)), drafts=Path(self.location, _DRAFTS)) as draft:
             draft.write_bytes(content)
 
     def local(self, key: str) -> Path:

@@ -32,7 +32,7 @@ def migrate(home: Home, transaction: Transaction) -> None:
     from alembic import command
     from alembic.config import Config
 
-    from thyroflow.infra.upgrades import save_copy
+    from thyroflow.infra.maintenance.upgrades import save_copy
 
     if revision is not None:
         save_copy(home, f"ledger-{revision}")

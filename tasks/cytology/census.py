@@ -10,9 +10,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from thyroflow.tasks.core.extractor import Arrays
 from thyroflow.tasks.cytology.outlines import Outlines, xy
 from thyroflow.tasks.cytology.working_scale import RAYS
-from thyroflow.tasks.extractor import Arrays
 
 NUCLEUS = np.dtype(
     [

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import ImageDraw
 
+from thyroflow.tasks.core.extractor import Overlay
 from thyroflow.tasks.cytology.census import Census
 from thyroflow.tasks.cytology.geojson import CLUMP, COLOUR_OF, MAX_NUCLEI, MEASURED, STRAY, geojson
 from thyroflow.tasks.cytology.outlines import xy
-from thyroflow.tasks.extractor import Overlay
 from thyroflow.tasks.slides.slide import Slide
 from thyroflow.tasks.slides.view import View, close_up, whole
 

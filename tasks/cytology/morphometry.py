@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
 from thyroflow.tasks.cytology.working_scale import COARSEST_UM_PER_PX, REGION_PX, UM_PER_PX
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Overlay, Part
 
 if TYPE_CHECKING:
     from thyroflow.tasks.slides.scale import Scale

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import find_contours
 
+from thyroflow.tasks.core.extractor import Features
 from thyroflow.tasks.cytology.census import CLUMP_POINT, NUCLEUS
 from thyroflow.tasks.cytology.clumps import CLUMP_STEP_PX
 from thyroflow.tasks.cytology.cytoplasm import measure_colours
@@ -16,7 +17,6 @@ from thyroflow.tasks.cytology.inclusions import inclusion_areas
 from thyroflow.tasks.cytology.outlines import Outlines
 from thyroflow.tasks.cytology.segmentation import segment
 from thyroflow.tasks.cytology.working_scale import ALIGN_PX, MARGIN_PX, UM_PER_PX
-from thyroflow.tasks.extractor import Features
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles
 from thyroflow.tasks.slides.regions import Region

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.estimate import UNKNOWN, Estimate, Number, Z, two_sided_p, wald
 
 __all__ = [

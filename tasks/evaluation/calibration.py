@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 from thyroflow.tasks.evaluation.clusters import cluster_size, patient_sums
 from thyroflow.tasks.evaluation.estimate import UNKNOWN, Estimate, Number, Z, wald

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.estimate import UNKNOWN, Estimate, Z, wald
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats, Ints, Texts
+from thyroflow.tasks.core.dataset import Floats, Ints, Texts
 from thyroflow.tasks.evaluation.clusters import cluster_size
 from thyroflow.tasks.evaluation.estimate import two_sided_p
 from thyroflow.tasks.evaluation.profile import CategoryProfile, NumberProfile, Profile

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
 
 
 @dataclass(frozen=True)
-class Rival:
+class ChampionRisks:
     version: int
     risk: Floats
     """Before abstention; NaN where it cannot score a case."""
@@ -30,7 +30,7 @@ class Evidence:
     """Evaluated patients that were trained on."""
     replay_error: float
     """The largest change in a risk after loading from MLflow; NaN or inf if it did not load."""
-    champion: Rival | None
+    champion: ChampionRisks | None
 
     def of(self, rows: Bools) -> tuple[Bools, Floats, Ints]:
         """The outcomes, risks and patients of some cases, as the metrics take them."""

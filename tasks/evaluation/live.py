@@ -4,7 +4,7 @@ import math
 
 from pydantic import BaseModel, ConfigDict
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.auc import auc_interval, patients_by_outcome
 from thyroflow.tasks.evaluation.calibration import Calibration, calibration
 from thyroflow.tasks.evaluation.calls import judge_calls

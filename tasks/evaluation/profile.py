@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.evaluation.clusters import cluster_size
 from thyroflow.tasks.evaluation.estimate import Number
 from thyroflow.tasks.report.sections import Cell, Section, Table, Text

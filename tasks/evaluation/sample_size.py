@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.evaluation.auc import planned_variance
 from thyroflow.tasks.evaluation.estimate import Estimate, Z, logit
 from thyroflow.tasks.study.spec import Limits

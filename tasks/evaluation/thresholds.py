@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from thyroflow.tasks.dataset import Bools, Labelled
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Bools, Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import auc, fold_aucs, patients_by_outcome
 from thyroflow.tasks.evaluation.estimate import Number, shown
 from thyroflow.tasks.evaluation.roc import best_threshold
 from thyroflow.tasks.evaluation.rules import Rule, parse_rule
-from thyroflow.tasks.learner import OutOfFold
 from thyroflow.tasks.study.spec import Limits, ThresholdSpec
 
 MIN_STRATUM_PATIENTS = 10

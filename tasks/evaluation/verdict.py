@@ -28,7 +28,7 @@ class Check:
     """What would change the verdict; empty on a pass."""
 
 
-class Judgement(BaseModel):
+class GateResult(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     verdict: Verdict

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.volume import Box, Floats, Volume, bounding_box
 
 MAX_BOX_VOXELS = 20_000_000

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import Mask, check_box, check_inside
 from thyroflow.tasks.images.volume import Floats, Volume
 

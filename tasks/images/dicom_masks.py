@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydicom.dataset import Dataset
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import EMPTY, Mask, align
 from thyroflow.tasks.images.contours import fill_contours
 from thyroflow.tasks.images.dicom_frames import Frame, normal_of, parsing, read_header

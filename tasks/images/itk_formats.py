@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.volume import Box, Volume, check_voxels
 
 _NRRD, _META = (".nrrd", ".nhdr"), (".mha", ".mhd")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import EMPTY
 
 Label = int | str | None

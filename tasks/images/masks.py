@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images import itk_formats, nifti
 from thyroflow.tasks.images.alignment import EMPTY, Mask, align
 from thyroflow.tasks.images.labels import Label, choose

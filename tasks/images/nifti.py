@@ -17,7 +17,7 @@ import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.volume import Box, Floats, Volume, check_voxels, rescale
 
 _GZIP = b"\x1f\x8b"

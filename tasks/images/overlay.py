@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from thyroflow.tasks.extractor import Overlay
+from thyroflow.tasks.core.extractor import Overlay
 
 Colour = tuple[int, int, int]
 

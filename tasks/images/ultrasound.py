@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import SUFFIXES, Rgb, count_frames, read_picture
 from thyroflow.tasks.images.scans import is_dicom
 

@@ -10,7 +10,7 @@ from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import pixel_array
 from pydicom.uid import ImplicitVRLittleEndian
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.dicom_frames import parsing
 from thyroflow.tasks.images.pictures import Rgb, to_rgb
 from thyroflow.tasks.images.ultrasound import Region, Scan, frame_index

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.learners.regression import expit, fit_logistic, logit
 
 MIN_SLOPE = 0.01

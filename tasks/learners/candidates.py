@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 from pydantic import SerializeAsAny
 
-from thyroflow.tasks.dataset import Floats, Labelled
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Floats, Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit, Learner
+from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.core.text import suggestion
 from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.learner import Fit, Learner
-from thyroflow.tasks.options import Options
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.study.text import suggestion
-from thyroflow.tasks.workbench import Workbench
 
 BASE = "base"
 
@@ -25,7 +25,7 @@ class Candidate(Options):
     add: tuple[str, ...] = ()
     """Columns or ratios that it takes as covariates besides the study's."""
 
-    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+    def fit(self, training: Labelled, executor: Executor) -> Fit:
         data = training.data
         for column in self.add:
             if column not in data.table:
@@ -35,7 +35,7 @@ class Candidate(Options):
                 )
         added = (column for column in self.add if column not in data.features)
         data = replace(data, covariates=tuple(dict.fromkeys((*data.covariates, *added))))
-        return self.learner.fit(replace(training, data=data), bench)
+        return self.learner.fit(replace(training, data=data), executor)
 
 
 class Candidates(Learner):
@@ -49,8 +49,8 @@ class Candidates(Learner):
     def groups_column(self) -> str | None:
         return self.candidates[0].learner.groups_column()
 
-    def fit(self, training: Labelled, bench: Workbench) -> Fit:
-        fits = [candidate.fit(training, bench) for candidate in self.candidates]
+    def fit(self, training: Labelled, executor: Executor) -> Fit:
+        fits = [candidate.fit(training, executor) for candidate in self.candidates]
         aucs = _aucs_on_shared_folds(fits, training)
         best = int(aucs.mean(axis=1).argmax())
         folds = int(fits[0].out_of_fold.folds.max()) + 1

@@ -6,9 +6,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.learner import Learner, Model
-from thyroflow.tasks.study.text import quoted, suggestion
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.learner import Learner, Model
+from thyroflow.tasks.core.text import quoted, suggestion
 
 LEARNERS = {
     "logistic": "thyroflow.tasks.learners.logistic:Logistic",

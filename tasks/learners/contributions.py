@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.learners.estimators import Estimator, Linear
 
 _ORDERS = 16

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from itertools import chain, islice
 from typing import TypeVar
 
-from thyroflow.tasks.dataset import Ints
+from thyroflow.tasks.core.dataset import Ints
+from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.folds import splits
-from thyroflow.tasks.workbench import Workbench
 
 Result = TypeVar("Result")
 
@@ -16,13 +16,13 @@ _BATCHES = 40
 
 
 def cross_validate(
-    fit: Callable[[Design, Design], Result], design: Design, folds: Ints, bench: Workbench
+    fit: Callable[[Design, Design], Result], design: Design, folds: Ints, executor: Executor
 ) -> list[Result]:
     """`fit(training, held_out)` for each fold, in the order of `splits`."""
     count = int(folds.max() + 1) * len(folds)
     size = -(-count // _BATCHES)
     batches = [(start, start + size) for start in range(0, count, size)]
-    return list(chain.from_iterable(bench.map(_run, (fit, design, folds), batches)))
+    return list(chain.from_iterable(executor.map(_run, (fit, design, folds), batches)))
 
 
 def _run(

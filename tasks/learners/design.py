@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints, Labelled
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.study.limits import MAX_CATEGORIES
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.tables.limits import MAX_CATEGORIES
 
 
 class Term(NamedTuple):

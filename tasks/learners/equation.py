@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, field_validator
 
-from thyroflow.tasks.dataset import Labelled
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.learner import Fit, OutOfFold
+from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit, OutOfFold
+from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.learners.design import Term, categories, is_among
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.preparation import Preparation
 from thyroflow.tasks.learners.table_learner import FoldedLearner
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.study.text import listed, suggestion
-from thyroflow.tasks.workbench import Workbench
 
 
 class Equation(FoldedLearner):
@@ -46,7 +46,7 @@ class Equation(FoldedLearner):
     def added_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(_term(name).column for name in self.coefficients))
 
-    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+    def fit(self, training: Labelled, executor: Executor) -> Fit:
         self.check_groups(training)
         names = sorted(name for name, weight in self.coefficients.items() if weight)
         terms, table = [_term(name) for name in names], training.data.table

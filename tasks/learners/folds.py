@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints, Labelled
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 
 MIN_PATIENTS = 10

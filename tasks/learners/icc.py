@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.learners.design import Design
 
 MIN_ICC = 0.8

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.regression import expit, log_loss, logit, with_ones
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from thyroflow.tasks.dataset import Floats, Ints
-from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.core.dataset import Floats, Ints
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.cross_validation import cross_validate
 from thyroflow.tasks.learners.design import Design
@@ -14,7 +15,6 @@ from thyroflow.tasks.learners.nomogram import NomogramModel, divide, fit_nomogra
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 RAD_SCORE_ALONE = "Rad-score alone"
 
@@ -25,8 +25,8 @@ class LassoNomogram(TableLearner):
     repeats: int = Field(2, ge=1, le=1000)
     """How often the patients are dealt into folds."""
 
-    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit:
-        held_out = cross_validate(self._fold, design, folds, bench)
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
+        held_out = cross_validate(self._fold, design, folds, executor)
         scores, rad_scores = (gather(folds, each) for each in zip(*held_out, strict=True))
         nomogram = fit_nomogram(design, self.seed)
         flat = nomogram.flattened()

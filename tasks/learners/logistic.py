@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from thyroflow.tasks.dataset import Ints
-from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.core.dataset import Ints
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.ridge import mean_of_fits
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 
 class Logistic(TableLearner):
@@ -21,8 +21,8 @@ class Logistic(TableLearner):
     repeats: int = Field(250, ge=1, le=1000)
     """How often the patients are dealt into folds."""
 
-    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit:
-        fit = mean_of_fits(design, folds, bench)
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
+        fit = mean_of_fits(design, folds, executor)
 
         def sections(_: OutOfFold) -> Sequence[Section]:
             from thyroflow.tasks.learners.sections.logistic import logistic_sections

@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.learner import Learner
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.learner import Learner
+from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.learners.candidates import BASE, Candidate, Candidates
 from thyroflow.tasks.learners.catalogue import learner_class
 from thyroflow.tasks.learners.per_stratum import PerStratum
-from thyroflow.tasks.options import Options
-from thyroflow.tasks.study.complaints import complaints
+from thyroflow.tasks.study.validation_errors import complaints
 
 Kind = TypeVar("Kind", bound=Options)
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Dataset, Floats, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Floats, Labelled
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.preparation import Prepared, prepare

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from thyroflow.tasks.dataset import Floats, Ints
-from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.core.dataset import Floats, Ints
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.learners import estimators
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.cross_validation import cross_validate
@@ -20,7 +21,6 @@ from thyroflow.tasks.learners.screening import anova, column_numbers, strongest
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 
 class _Nonlinear(TableLearner):
@@ -33,10 +33,10 @@ class _Nonlinear(TableLearner):
     @abstractmethod
     def describe(self) -> str: ...
 
-    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit:
-        scores = gather(folds, cross_validate(self._fold, design, folds, bench))
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
+        scores = gather(folds, cross_validate(self._fold, design, folds, executor))
         # On a worker as well, so that this process never imports the library that fits.
-        ((prepared, estimator),) = bench.map(_Nonlinear._fit, self, [design])
+        ((prepared, estimator),) = executor.map(_Nonlinear._fit, self, [design])
         calibration = Calibration.fit(scores, design.outcome)
         model = TableModel(prepared.preparation, estimator, calibration)
 

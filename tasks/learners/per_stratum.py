@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from pydantic import SerializeAsAny
 
-from thyroflow.tasks.dataset import Dataset, Floats, Ints, Labelled
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit, Learner, Model, OutOfFold, Risks
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
-from thyroflow.tasks.learner import Fit, Learner, Model, OutOfFold, Risks
 from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.learners.folds import MIN_PATIENTS
 from thyroflow.tasks.report.sections import Figure, Section, Table
-from thyroflow.tasks.workbench import Workbench
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,7 @@ class PerStratum(Learner):
     def groups_column(self) -> str | None:
         return self.per_stratum.groups_column()
 
-    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+    def fit(self, training: Labelled, executor: Executor) -> Fit:
         strata = training.data.strata
         if strata is None:
             raise InputError("per_stratum under [model] needs strata. Set strata under [cohort].")
@@ -121,7 +121,7 @@ class PerStratum(Learner):
             for name, own in rows.items()
         }
         fits = {
-            name: self._fit_one(name, training.take(rows[name]), bench)
+            name: self._fit_one(name, training.take(rows[name]), executor)
             for name in rows
             if min(counts[name]) >= MIN_PATIENTS
         }
@@ -145,9 +145,9 @@ class PerStratum(Learner):
         parts = [(rows[name], fit.out_of_fold) for name, fit in fits.items()]
         return Fit(model, _joined(parts, len(training)), sections)
 
-    def _fit_one(self, stratum: str, training: Labelled, bench: Workbench) -> Fit:
+    def _fit_one(self, stratum: str, training: Labelled, executor: Executor) -> Fit:
         try:
-            return self.per_stratum.fit(training, bench)
+            return self.per_stratum.fit(training, executor)
         except InputError as error:
             raise InputError(f"In stratum {stratum}: {error}") from None
 

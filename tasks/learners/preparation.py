@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Bools, Dataset, Floats, Ints, Labelled
 from thyroflow.tasks.learners.design import Design, Term, encode, is_among
 from thyroflow.tasks.learners.icc import reproducible
 

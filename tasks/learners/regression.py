@@ -6,7 +6,7 @@ import and checks cost more than the fits.
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 
 UNPENALISED = 1e-6
 """A ridge that changes no printed digit, yet keeps separated or collinear fits finite."""

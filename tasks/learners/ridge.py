@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
+from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.cross_validation import cross_validate
 from thyroflow.tasks.learners.design import Design
@@ -13,7 +14,6 @@ from thyroflow.tasks.learners.folds import gather
 from thyroflow.tasks.learners.preparation import prepare
 from thyroflow.tasks.learners.regression import fit_logistic
 from thyroflow.tasks.learners.table_model import TableModel
-from thyroflow.tasks.workbench import Workbench
 
 COVARIATES_ALONE = "covariates alone"
 
@@ -27,8 +27,8 @@ class MeanFit:
     """(fits, the model's terms), per standard deviation; 0 where a fold dropped the term."""
 
 
-def mean_of_fits(design: Design, folds: Ints, bench: Workbench) -> MeanFit:
-    fits = cross_validate(_fit_fold, design, folds, bench)
+def mean_of_fits(design: Design, folds: Ints, executor: Executor) -> MeanFit:
+    fits = cross_validate(_fit_fold, design, folds, executor)
     scores = gather(folds, [scores for scores, _ in fits])
     whole = prepare(design)
     # Averaged per standard deviation: in the column's units, one fold without a column's
@@ -41,7 +41,7 @@ def mean_of_fits(design: Design, folds: Ints, bench: Workbench) -> MeanFit:
 
 
 def covariates_alone(
-    training: Labelled, folds: Ints, bench: Workbench
+    training: Labelled, folds: Ints, executor: Executor
 ) -> tuple[dict[str, TableModel], dict[str, Floats]]:
     """For `TableModel.compared` and `OutOfFold.compared`, with one risk per case.
 
@@ -50,7 +50,7 @@ def covariates_alone(
     data = training.data
     if not data.covariates or not (data.features or data.arrays):
         return {}, {}
-    fit = mean_of_fits(Design.of(training, data.covariates), folds, bench)
+    fit = mean_of_fits(Design.of(training, data.covariates), folds, executor)
     return {COVARIATES_ALONE: fit.model}, {COVARIATES_ALONE: fit.risks.mean(axis=0)}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.learners.design import Term
 from thyroflow.tasks.learners.preparation import Prepared
 

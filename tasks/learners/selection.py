@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.learners.regression import (
     UNPENALISED,
     expit,

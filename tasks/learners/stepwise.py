@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints
-from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.core.dataset import Floats, Ints
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.cross_validation import cross_validate
 from thyroflow.tasks.learners.design import Design
@@ -20,7 +21,6 @@ from thyroflow.tasks.learners.selection import Step, select_stepwise
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Selection:
 class Stepwise(TableLearner):
     """Logistic regression on the columns that pass an ANOVA screen and stepwise selection."""
 
-    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit:
-        fits = cross_validate(_fold, design, folds, bench)
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
+        fits = cross_validate(_fold, design, folds, executor)
         scores = gather(folds, [scores for scores, _ in fits])
         selection = _select(design)
         calibration = Calibration.fit_if_needed(scores, design.outcome)

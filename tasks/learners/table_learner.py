@@ -7,15 +7,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from pydantic import Field
 
-from thyroflow.tasks.dataset import Floats, Ints, Labelled
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.learner import Fit, Learner, OutOfFold
+from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit, Learner, OutOfFold
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.folds import patient_folds, require_patients
 from thyroflow.tasks.learners.ridge import covariates_alone
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 MAX_GROUPS = 12
 
@@ -63,20 +63,20 @@ class TableLearner(FoldedLearner):
     """Checks the cohort, deals the folds, and adds the covariates alone and shared sections."""
 
     @abstractmethod
-    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit: ...
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit: ...
 
     def described_columns(self, design: Design, model: TableModel) -> Sequence[str]:
         """The columns that the report describes group by group."""
         return model.inputs if self.groups else ()
 
-    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+    def fit(self, training: Labelled, executor: Executor) -> Fit:
         if not (training.data.covariates or training.data.features):
             raise InputError("There is no column to learn from. List covariates under [cohort].")
         require_patients(training, self.folds)
         self.check_groups(training)
         design, folds = Design.of(training), self.deal(training)
-        own = self.fit_design(design, folds, bench)
-        simpler, their_risks = covariates_alone(training, folds, bench)
+        own = self.fit_design(design, folds, executor)
+        simpler, their_risks = covariates_alone(training, folds, executor)
         model = replace(own.model, compared={**own.model.compared, **simpler})
         out_of_fold = OutOfFold(own.risks, folds, {**own.compared, **their_risks})
 

@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Dataset, Floats
-from thyroflow.tasks.learner import Model, Risks
+from thyroflow.tasks.core.dataset import Dataset, Floats
+from thyroflow.tasks.core.learner import Model, Risks
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.estimators import Estimator, load_estimator, save_estimator
 from thyroflow.tasks.learners.preparation import Preparation

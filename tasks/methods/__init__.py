@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib import import_module
 
-from thyroflow.tasks.extractor import Extractor
+from thyroflow.tasks.core.extractor import Extractor
 
 NAMES = ("clinical", "ct-nomogram", "ultrasound-radiomics", "cytomorphometry", "cytology-cnn")
 

@@ -1,6 +1,6 @@
 """A risk from the table alone: the covariates are the features."""
 
-from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Part
+from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Part
 from thyroflow.tasks.methods import Method
 
 

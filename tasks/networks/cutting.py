@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.extractor import Features
+from thyroflow.tasks.core.extractor import Features
 from thyroflow.tasks.networks.view import View, grey
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles

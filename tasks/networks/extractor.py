@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, model_validator
 
-from thyroflow.tasks.errors import CaseError, InputError
-from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Overlay, Part
+from thyroflow.tasks.core.errors import CaseError, InputError
+from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
 from thyroflow.tasks.networks.patches import COLUMNS, MODALITIES, Modality
 
 if TYPE_CHECKING:

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.executor import Checkpoints, Executor, Member
 from thyroflow.tasks.networks.lessons import Course, Job
 from thyroflow.tasks.networks.trunk import Network, Trunk
-from thyroflow.tasks.workbench import Checkpoints, Member, Workbench
 
 
 def fine_tune(
-    course: Course, jobs: Sequence[Job], bench: Workbench
+    course: Course, jobs: Sequence[Job], executor: Executor
 ) -> list[tuple[Network, Floats]]:
     """Each job's network, and its losses by epoch."""
-    return bench.together(_train, (course, bench.checkpoints), jobs)
+    return executor.run_distributed(_train, (course, executor.checkpoints), jobs)
 
 
 def _train(shared: tuple[Course, Checkpoints], job: Job, member: Member) -> tuple[Network, Floats]:

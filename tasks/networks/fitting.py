@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints, Labelled
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.learner import Fit, OutOfFold
+from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit, OutOfFold
 from thyroflow.tasks.learners.folds import patient_folds, require_patients, splits
 from thyroflow.tasks.learners.regression import expit
 from thyroflow.tasks.learners.ridge import covariates_alone
@@ -25,7 +26,6 @@ from thyroflow.tasks.networks.sections.findings import Findings
 from thyroflow.tasks.networks.trunk import Network, Trunk
 from thyroflow.tasks.networks.weights import NONE, pretrained
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 _INNER_FOLDS = 5
 IMAGES_ALONE = "images alone"
@@ -41,7 +41,7 @@ class _Trained:
     """Per patch, out of fold. NaN until it is mapped."""
 
 
-def fit(options: PatchNetwork, training: Labelled, bench: Workbench) -> Fit:
+def fit(options: PatchNetwork, training: Labelled, executor: Executor) -> Fit:
     modalities = _modalities(training)
     require_patients(training, options.folds)
     folds = patient_folds(
@@ -62,11 +62,11 @@ def fit(options: PatchNetwork, training: Labelled, bench: Workbench) -> Fit:
     jobs = {modality: _jobs(training, folds, modality, options.seed) for modality in modalities}
     patch_folds = np.repeat(folds[0], patches.counts)
     if start is not None and options.train_layers == "head":
-        trained = {m: _probed(course, start, own, patch_folds, bench) for m, own in jobs.items()}
+        trained = {m: _probed(course, start, own, patch_folds, executor) for m, own in jobs.items()}
     else:
-        trained = _fine_tuned(course, jobs, bench)
+        trained = _fine_tuned(course, jobs, executor)
     for modality, each in trained.items():
-        _map_the_rest(each, patches, modality, patch_folds, bench)
+        _map_the_rest(each, patches, modality, patch_folds, executor)
 
     heat = {modality: each.risks for modality, each in trained.items()}
     rows = {modality: risks[None] for modality, risks in heat.items()}
@@ -76,12 +76,12 @@ def fit(options: PatchNetwork, training: Labelled, bench: Workbench) -> Fit:
         kind: Recipe(kind, everything, training.data.covariates, options.seed) for kind in KINDS
     }
     simpler = _simpler_recipes(recipes[options.head], modalities)
-    fits = bench.map(
+    fits = executor.map(
         fit_head, Evidence(training, folds, maps), [*recipes.values(), *simpler.values()]
     )
     by_kind = dict(zip(KINDS, fits, strict=False))
     by_name = dict(zip(simpler, fits[len(KINDS) :], strict=True))
-    tables, table_risks = covariates_alone(training, folds, bench)
+    tables, table_risks = covariates_alone(training, folds, executor)
 
     head, risks = by_kind[options.head]
     model = PatchModel(
@@ -138,9 +138,9 @@ def _jobs(training: Labelled, folds: Ints, modality: Modality, seed: int) -> lis
 
 
 def _fine_tuned(
-    course: Course, jobs: Mapping[Modality, Sequence[Job]], bench: Workbench
+    course: Course, jobs: Mapping[Modality, Sequence[Job]], executor: Executor
 ) -> dict[Modality, _Trained]:
-    results = iter(fine_tune(course, [job for own in jobs.values() for job in own], bench))
+    results = iter(fine_tune(course, [job for own in jobs.values() for job in own], executor))
     trained = {}
     for modality, own in jobs.items():
         networks, losses = zip(*(next(results) for _ in own), strict=True)
@@ -149,10 +149,10 @@ def _fine_tuned(
 
 
 def _probed(
-    course: Course, trunk: Trunk, jobs: Sequence[Job], patch_folds: Ints, bench: Workbench
+    course: Course, trunk: Trunk, jobs: Sequence[Job], patch_folds: Ints, executor: Executor
 ) -> _Trained:
-    embedded = embed(course, trunk, jobs[0].modality, jobs[0].seed, bench)
-    networks, losses = zip(*probe(embedded, trunk, jobs, bench), strict=True)
+    embedded = embed(course, trunk, jobs[0].modality, jobs[0].seed, executor)
+    networks, losses = zip(*probe(embedded, trunk, jobs, executor), strict=True)
     risks = np.full(len(course.patches), np.nan)
     for fold, network in enumerate(networks):
         own = patch_folds[embedded.numbers] == fold
@@ -161,7 +161,7 @@ def _probed(
 
 
 def _map_the_rest(
-    trained: _Trained, patches: Patches, modality: Modality, patch_folds: Ints, bench: Workbench
+    trained: _Trained, patches: Patches, modality: Modality, patch_folds: Ints, executor: Executor
 ) -> None:
     """Give each patch that has no risk yet the one from its fold's network."""
     items = [
@@ -171,7 +171,9 @@ def _map_the_rest(
             patches, np.flatnonzero(np.isnan(trained.risks) & (patch_folds == fold))
         )
     ]
-    found = bench.map(_map, (trained.networks, patches, modality), items, gpu=True) if items else []
+    found = (
+        executor.map(_map, (trained.networks, patches, modality), items, gpu=True) if items else []
+    )
     for (_, numbers), risks in zip(items, found, strict=True):
         trained.risks[numbers] = risks
 

@@ -12,8 +12,8 @@ import psutil
 import torch
 import torch.distributed as dist
 
+from thyroflow.tasks.core.executor import Member
 from thyroflow.tasks.networks.backbones import own_device
-from thyroflow.tasks.workbench import Member
 
 _MEETING = timedelta(minutes=2)
 _SILENCE = timedelta(minutes=15)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Floats, Ints, Labelled
 from thyroflow.tasks.learners import estimators
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.folds import gather, splits

@@ -10,12 +10,12 @@ from pydantic import (
     model_validator,
 )
 
-from thyroflow.tasks.dataset import Labelled
-from thyroflow.tasks.learner import Fit, Learner
+from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Fit, Learner
+from thyroflow.tasks.core.options import StudyPath
 from thyroflow.tasks.networks.trunk import Backbone
 from thyroflow.tasks.networks.weights import DEFAULTS, HUB_NAME, NONE
-from thyroflow.tasks.options import StudyPath
-from thyroflow.tasks.workbench import Workbench
 
 
 class PatchNetwork(Learner):
@@ -56,7 +56,7 @@ class PatchNetwork(Learner):
     def source(self) -> str:
         return self.weights or DEFAULTS[self.backbone]
 
-    def fit(self, training: Labelled, bench: Workbench) -> Fit:
+    def fit(self, training: Labelled, executor: Executor) -> Fit:
         from thyroflow.tasks.networks.fitting import fit
 
-        return fit(self, training, bench)
+        return fit(self, training, executor)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.networks.patches import Modality, Patches
 from thyroflow.tasks.networks.trunk import Backbone, Trunk
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.learners.regression import expit
 from thyroflow.tasks.networks.heat_maps import clusters_of, map_features
 from thyroflow.tasks.networks.patches import Modality, Patches

@@ -8,9 +8,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Dataset, Floats
-from thyroflow.tasks.extractor import Arrays
-from thyroflow.tasks.learner import Model, Risks
+from thyroflow.tasks.core.dataset import Dataset, Floats
+from thyroflow.tasks.core.extractor import Arrays
+from thyroflow.tasks.core.learner import Model, Risks
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.networks import storage
 from thyroflow.tasks.networks.heads import Head

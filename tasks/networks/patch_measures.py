@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.networks.patches import Pixels
 
 

@@ -15,8 +15,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.dataset import Ints
-from thyroflow.tasks.extractor import Arrays
+from thyroflow.tasks.core.dataset import Ints
+from thyroflow.tasks.core.extractor import Arrays
 
 Modality = Literal["colour", "ri"]
 MODALITIES: tuple[Modality, ...] = ("colour", "ri")

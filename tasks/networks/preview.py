@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from thyroflow.tasks.extractor import Arrays, Overlay
+from thyroflow.tasks.core.extractor import Arrays, Overlay
 from thyroflow.tasks.images.overlay import outlined
 from thyroflow.tasks.networks.patches import Patches
 from thyroflow.tasks.networks.view import View, grey

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.learners.folds import splits
 from thyroflow.tasks.networks.lessons import Course, Job, class_weights
 from thyroflow.tasks.networks.mapping import chunks
 from thyroflow.tasks.networks.patches import Modality, Patches
 from thyroflow.tasks.networks.trunk import Network, Singles, Trunk
-from thyroflow.tasks.workbench import Workbench
 
 MOST_PATCHES = 50_000
 """Whose embeddings are held at once. Larger cohorts give a sample of each case."""
@@ -30,7 +30,7 @@ class Embedded:
 
 
 def embed(
-    course: Course, trunk: Trunk, modality: Modality, seed: int, bench: Workbench
+    course: Course, trunk: Trunk, modality: Modality, seed: int, executor: Executor
 ) -> Embedded:
     patches, rng = course.patches, np.random.default_rng(seed)
     most = len(patches) if len(patches) <= MOST_PATCHES else MOST_PATCHES // len(course.outcome)
@@ -38,7 +38,7 @@ def embed(
         rng.permutation(patches.in_case(c))[: max(1, most)] for c in range(len(course.outcome))
     ]
     numbers = np.sort(np.concatenate(drawn))
-    values = bench.map(_embed, (patches, trunk, modality), chunks(patches, numbers), gpu=True)
+    values = executor.map(_embed, (patches, trunk, modality), chunks(patches, numbers), gpu=True)
     cases = patches.case_of(numbers)
     return Embedded(numbers, cases, course.outcome[cases], np.concatenate(values))
 
@@ -49,13 +49,13 @@ def _embed(shared: tuple[Patches, Trunk, Modality], numbers: Ints) -> Singles:
 
 
 def probe(
-    embedded: Embedded, trunk: Trunk, jobs: Sequence[Job], bench: Workbench
+    embedded: Embedded, trunk: Trunk, jobs: Sequence[Job], executor: Executor
 ) -> list[tuple[Network, Floats]]:
     """Each job's network, and its losses by penalty."""
-    fits = bench.map(_fit, embedded, jobs)
+    fits = executor.map(_fit, embedded, jobs)
     for job, (*_, losses) in zip(jobs, fits, strict=True):
         for step, pair in enumerate(losses, 1):
-            job.log_losses(bench.log_metric, pair, step)
+            job.log_losses(executor.log_metric, pair, step)
     return [(Network(trunk, weight, bias), losses) for weight, bias, losses in fits]
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load, save
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.networks.lessons import Course, Job
 from thyroflow.tasks.networks.trunk import Weights
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffFile
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Colour, Rgb, is_machine_fault, to_rgb
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.pyramid import Level, Pyramid

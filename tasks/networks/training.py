@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Checkpoints, Member
 from thyroflow.tasks.networks import backbones
 from thyroflow.tasks.networks.augmentation import distorted
 from thyroflow.tasks.networks.group import Group, joined
 from thyroflow.tasks.networks.lessons import Course, Draws, Job, draw
 from thyroflow.tasks.networks.progress import Progress, checkpoint_name
-from thyroflow.tasks.workbench import Checkpoints, Member
 
 
 class Trainer:

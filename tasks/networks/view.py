@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Colour
 from thyroflow.tasks.networks.patches import Pixels
 from thyroflow.tasks.networks.tomogram import (

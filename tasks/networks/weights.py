@@ -4,7 +4,7 @@ import errno
 import re
 from pathlib import Path
 
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.networks.trunk import Backbone, Trunk
 
 NONE = "none"

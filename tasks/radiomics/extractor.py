@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
-from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Overlay, Part
+from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
 from thyroflow.tasks.radiomics.names import volume_names
 from thyroflow.tasks.radiomics.options import RadiomicsOptions
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
-from thyroflow.tasks.options import Options
+from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.radiomics.names import FILTERS, Filter
 
 MAX_LEVELS = 4096

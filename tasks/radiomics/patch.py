@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import MAX_BOX_VOXELS, Mask
 from thyroflow.tasks.images.volume import Box, Floats, Volume
 from thyroflow.tasks.radiomics.region import MIN_VOXELS, Region

@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Inputs, Overlay
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Inputs, Overlay
 from thyroflow.tasks.images.alignment import Mask
 from thyroflow.tasks.images.masks import read_mask
 from thyroflow.tasks.images.scans import about, read_scan

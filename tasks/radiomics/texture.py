@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.radiomics import names
 from thyroflow.tasks.radiomics.kernels import glcm, intensity, mcc, ngtdm, sizes
 from thyroflow.tasks.radiomics.kernels.lanes import WIDTH, table
@@ -51,10 +51,10 @@ class Bins:
 
 def measure(region: Region, images: Iterable[Floats], bins: Bins, voxel_volume: float) -> Floats:
     """(images, `names.NAMES`), from each image's values at the region's voxels."""
-    bench = _Bench(region)
+    executor = _Bench(region)
     first, pairs, sized, tones = map(
         np.array,
-        zip(*(bench.measure(values, bins, voxel_volume) for values in images), strict=True),
+        zip(*(executor.measure(values, bins, voxel_volume) for values in images), strict=True),
     )
     pairs = pairs.reshape(len(first), -1, WIDTH)
     sized = sized.reshape(len(first), -1, WIDTH)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.report.figures import p_value
 from thyroflow.tasks.report.sections import Table

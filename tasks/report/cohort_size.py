@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Labelled
+from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 from thyroflow.tasks.evaluation.sample_size import expected_r_squared, riley
-from thyroflow.tasks.learner import OutOfFold
 from thyroflow.tasks.report.part import Part
 from thyroflow.tasks.report.sections import Section, Table, Text
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Floats, Labelled
+from thyroflow.tasks.core.dataset import Bools, Floats, Labelled
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval, fold_aucs
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.roc import roc
 from thyroflow.tasks.evaluation.thresholds import Thresholds
-from thyroflow.tasks.learner import OutOfFold
 from thyroflow.tasks.report import figures
 from thyroflow.tasks.report.part import Part, flat
 from thyroflow.tasks.report.sections import Cell, Figure, Section, Table, Text

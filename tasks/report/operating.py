@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.evaluation.auc import auc_interval, patients_by_outcome
 from thyroflow.tasks.evaluation.calls import Calls, judge_calls
 from thyroflow.tasks.evaluation.estimate import shown

@@ -11,8 +11,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
+from thyroflow.tasks.core.extractor import Overlay
 from thyroflow.tasks.evaluation.estimate import shown
-from thyroflow.tasks.extractor import Overlay
 from thyroflow.tasks.report.sections import Cell, Section, Table
 
 _FEW_PICTURES = 12

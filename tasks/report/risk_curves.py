@@ -5,7 +5,7 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.calibration import Calibration, calibration
 from thyroflow.tasks.evaluation.calls import net_benefit
 from thyroflow.tasks.evaluation.clusters import share_interval

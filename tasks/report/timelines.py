@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.auc import auc_interval
 from thyroflow.tasks.evaluation.drift import MIN_SHIFT, Drift
 from thyroflow.tasks.evaluation.estimate import Estimate

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from thyroflow.tasks.dataset import Labelled
+from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.estimate import Estimate, shown
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.thresholds import Thresholds
-from thyroflow.tasks.evaluation.verdict import Judgement
-from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.evaluation.verdict import GateResult
 from thyroflow.tasks.report.baseline import baseline_tables
 from thyroflow.tasks.report.cohort_size import cohort_size
 from thyroflow.tasks.report.discrimination import discrimination
@@ -23,8 +23,8 @@ from thyroflow.tasks.report.page import Tile, render
 from thyroflow.tasks.report.part import Part
 from thyroflow.tasks.report.risk_curves import risk_curves
 from thyroflow.tasks.report.sections import Figure, Section, Table
-from thyroflow.tasks.study.output import write_table
 from thyroflow.tasks.study.spec import Limits
+from thyroflow.tasks.tables.output import write_table
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Validation:
     cohort: str
     """Such as "the hold-out"."""
     synthetic: bool
-    judgement: Judgement
+    judgement: GateResult
     limits: Limits
     evidence: Evidence
     thresholds: Thresholds

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Features
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Features
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.slide import Slide
 

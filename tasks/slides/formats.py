@@ -8,7 +8,7 @@ import openslide
 from pydicom.misc import is_dicom
 from tifffile import COMPRESSION, TiffFile
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import SUFFIXES, is_machine_fault
 from thyroflow.tasks.slides.dicom import open_dicom, series_of
 from thyroflow.tasks.slides.photograph import Photograph

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Colour, Rgb
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.pyramid import Pyramid

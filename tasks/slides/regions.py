@@ -9,8 +9,8 @@ from typing import Self
 
 from scipy import ndimage
 
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Part
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Part
 from thyroflow.tasks.images.pictures import Colour
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.slide import Slide

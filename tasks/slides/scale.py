@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.slides.pyramid import Pyramid
 
 FINEST_UM_PER_PX = 0.02

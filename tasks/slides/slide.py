@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Colour, Rgb
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.formats import open_pyramid

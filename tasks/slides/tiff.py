@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffFile, TiffFrame, TiffPage
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import MAX_PIXELS, Colour, Rgb, to_rgb, white_level
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.pyramid import Pyramid, level_of, unreadable

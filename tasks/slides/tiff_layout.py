@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 from tifffile import RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 
 Plane = tuple[TiffPage | TiffFrame, ...]
 """One focal plane of one level: a page, or one each for red, green and blue."""

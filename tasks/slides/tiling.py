@@ -15,8 +15,16 @@ import numpy as np
 from PIL import Image, ImageDraw
 from pydantic import Field
 
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Arrays, Column, Extractor, Features, Inputs, Overlay, Part
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import (
+    Arrays,
+    Column,
+    Extractor,
+    Features,
+    Inputs,
+    Overlay,
+    Part,
+)
 from thyroflow.tasks.images.pictures import Colour
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles, slide_notes

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from thyroflow.tasks.extractor import Extractor
-from thyroflow.tasks.learner import Learner
-from thyroflow.tasks.study.columns import IDS
+from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.learner import Learner
+from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Range, Schedule, ThresholdSpec
-from thyroflow.tasks.study.text import header_key, listed, quoted
+from thyroflow.tasks.tables.columns import IDS
 
 
 def cohort_conflicts(cohort: CohortSpec) -> Iterator[str]:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterable
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.study.cells import is_blank
-from thyroflow.tasks.study.columns import Columns
-from thyroflow.tasks.study.limits import MAX_CATEGORIES
-from thyroflow.tasks.study.text import header_key, listed, quoted
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.text import header_key, listed, quoted
+from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.tables.columns import Columns
+from thyroflow.tasks.tables.limits import MAX_CATEGORIES
 
 _FEW = 10
 _BOUND = re.compile(r"[<>≤≥]=? ?[\d.,]+")
@@ -28,10 +28,10 @@ def matching(pattern: str, names: Iterable[str]) -> list[str]:
 
 def expand(columns: Columns, patterns: Iterable[str], reserved: Collection[str]) -> list[str]:
     """The names that `patterns` stand for. A wildcard passes over `reserved` and empty columns."""
-    table, layout = columns.table, columns.layout
-    taken = {at for name in (*reserved, *layout.ratios) for at in columns.positions(name)}
-    taken |= {at for name in (*reserved, *layout.columns) for at in table.matches(name)}
-    renamed = {at: name for name in layout.columns for at in columns.positions(name)}
+    table, schema = columns.table, columns.schema
+    taken = {at for name in (*reserved, *schema.ratios) for at in columns.positions(name)}
+    taken |= {at for name in (*reserved, *schema.columns) for at in table.matches(name)}
+    renamed = {at: name for name in schema.columns for at in columns.positions(name)}
     free = [
         renamed.get(at, header)
         for at, header in enumerate(table.headers)
@@ -45,13 +45,13 @@ def expand(columns: Columns, patterns: Iterable[str], reserved: Collection[str])
         if is_wildcard(pattern) and pattern not in columns:
             # Sorted, so that moving a column changes no model.
             found = sorted(matching(pattern, free), key=header_key)
-            if not found and not matching(pattern, layout.ratios):
+            if not found and not matching(pattern, schema.ratios):
                 raise InputError(
                     f"{table.name}: the covariate {quoted(pattern)} matches no column that a model "
                     f"may use. Those are {listed(free, 30) or 'none'}."
                 )
         for name in found:
-            is_column = name in columns and name not in layout.ratios
+            is_column = name in columns and name not in schema.ratios
             names.setdefault(columns.position(name) if is_column else name, name)
     return list(names.values())
 

@@ -8,12 +8,12 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.learner import Learner
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.learner import Learner
+from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
 from thyroflow.tasks.learners.catalogue import build_learner, learner_class
 from thyroflow.tasks.methods import NAMES, method_named
 from thyroflow.tasks.study import conflicts
-from thyroflow.tasks.study.complaints import TOP_KEYS, complaints, unknown_key
 from thyroflow.tasks.study.spec import (
     CohortSpec,
     HoldoutSpec,
@@ -23,7 +23,7 @@ from thyroflow.tasks.study.spec import (
     ThresholdSpec,
 )
 from thyroflow.tasks.study.syntax import read_toml
-from thyroflow.tasks.study.text import folded, listed, quoted, suggestion
+from thyroflow.tasks.study.validation_errors import TOP_KEYS, complaints, unknown_key
 
 Section = TypeVar("Section", bound=BaseModel)
 

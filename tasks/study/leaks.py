@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.study.case import Value
+from thyroflow.tasks.core.case import Value
 
 _AGREEMENT = 0.95
 """The mean of sensitivity and specificity from which one column is too good to be true."""

@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from thyroflow.tasks.extractor import Extractor
-from thyroflow.tasks.study.cells import is_blank
-from thyroflow.tasks.study.columns import IDS, Columns
+from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.study.covariates import has_units, holds_numbers, is_free_text
-from thyroflow.tasks.study.dates import written
-from thyroflow.tasks.study.labels import label_key, spellings
-from thyroflow.tasks.study.layout import Layout
 from thyroflow.tasks.study.leaks import gives_away
-from thyroflow.tasks.study.outcomes import NO, YES
-from thyroflow.tasks.study.table import read_table
-from thyroflow.tasks.study.text import header_key, listed, quoted
+from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.tables.columns import IDS, Columns
+from thyroflow.tasks.tables.dates import written
+from thyroflow.tasks.tables.labels import label_key, spellings
+from thyroflow.tasks.tables.outcomes import NO, YES
+from thyroflow.tasks.tables.schema import TableSchema
+from thyroflow.tasks.tables.table import read_table
 
 _NUMBER = r"_?(id|no|nr|num|number|code|#)\.?"
 _PATIENT = re.compile(rf"(patient|subject|pat|pt|participant)({_NUMBER})?|mrn|pid|chart{_NUMBER}")
@@ -44,7 +44,7 @@ class Proposal:
 
 def propose(path: Path, extractor: type[Extractor]) -> Proposal:
     table = read_table(path)
-    columns = Columns(table, Layout(outcome=""))
+    columns = Columns(table, TableSchema(outcome=""))
     proposal = Proposal()
     free = [header for header in table.headers if len(table.matches(header)) == 1]
     free = [header for header in free if not all(map(is_blank, _cells(columns, header)))]

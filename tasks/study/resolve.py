@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.study.columns import IDS, Columns
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
 from thyroflow.tasks.study.covariates import (
     expand,
     has_units,
@@ -11,18 +11,18 @@ from thyroflow.tasks.study.covariates import (
     is_free_text,
     matching,
 )
-from thyroflow.tasks.study.labels import label_key, spellings
-from thyroflow.tasks.study.layout import Layout
-from thyroflow.tasks.study.limits import MAX_CATEGORIES
-from thyroflow.tasks.study.outcomes import outcome_labels
 from thyroflow.tasks.study.spec import Study
-from thyroflow.tasks.study.text import folded, listed, quoted, suggestion
+from thyroflow.tasks.tables.columns import IDS, Columns
+from thyroflow.tasks.tables.labels import label_key, spellings
+from thyroflow.tasks.tables.limits import MAX_CATEGORIES
+from thyroflow.tasks.tables.outcomes import outcome_labels
+from thyroflow.tasks.tables.schema import TableSchema
 
 
-def stated_layout(study: Study) -> Layout:
+def stated_schema(study: Study) -> TableSchema:
     """What the study file says before its table is seen."""
     spec = study.cohort
-    return Layout(
+    return TableSchema(
         outcome=spec.outcome,
         positive=spec.positive,
         negative=spec.negative,
@@ -41,17 +41,17 @@ def stated_layout(study: Study) -> Layout:
     )
 
 
-def resolve_layout(study: Study, columns: Columns) -> Layout:
-    spec, stated, table = study.cohort, columns.layout, columns.table
+def resolve_schema(study: Study, columns: Columns) -> TableSchema:
+    spec, stated, table = study.cohort, columns.schema, columns.table
     if spec.sheet and table.sheet and folded(spec.sheet) != folded(table.sheet):
         raise InputError(
             f"{table.name} has no sheet {quoted(spec.sheet)}. The cases seem to be on "
             f"{quoted(table.sheet)}: correct sheet under [cohort]."
         )
     covariates, added = _inputs(study, columns)
-    layout = stated.model_copy(update={"covariates": covariates, "added": added})
+    schema = stated.model_copy(update={"covariates": covariates, "added": added})
     training = filter(None, (stated.groups, stated.holdout_date, stated.holdout_column))
-    used = [spec.outcome, *layout.needed, *training]
+    used = [spec.outcome, *schema.needed, *training]
     _check_mappings(study, columns, used)
     columns.require(used)
     read = [name for name in (*covariates, *added) if name not in spec.ratios]
@@ -60,7 +60,7 @@ def resolve_layout(study: Study, columns: Columns) -> Layout:
     positive, negative = outcome_labels(columns, spec)
     _check_named_labels(study, columns)
     marks = columns.notation.marks
-    return layout.model_copy(
+    return schema.model_copy(
         update={
             "positive": positive,
             "negative": negative,
@@ -73,7 +73,7 @@ def resolve_layout(study: Study, columns: Columns) -> Layout:
 
 def _inputs(study: Study, columns: Columns) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The covariates, and what the learner adds to them."""
-    spec, stated = study.cohort, columns.layout
+    spec, stated = study.cohort, columns.schema
     wanted = study.learner.added_columns()
     extracted = [column.name for column in study.extractor.columns()]
     training = list(filter(None, (stated.groups, stated.holdout_date, stated.holdout_column)))
@@ -145,7 +145,7 @@ def _spellings(
     study: Study, columns: Columns, categorical: tuple[str, ...]
 ) -> dict[str, tuple[str, ...]]:
     strata = study.cohort.strata
-    others = (columns.layout.groups, strata.column if strata and not strata.cuts else None)
+    others = (columns.schema.groups, strata.column if strata and not strata.cuts else None)
     found = {name: spellings(columns.cells(name)) for name in (*categorical, *others) if name}
     for name, labels in found.items():
         where = f"{columns.table.name}, column {name}"

@@ -20,17 +20,17 @@ from pydantic import (
     model_validator,
 )
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.learner import Learner
+from thyroflow.tasks.core.options import Options, StudyPath
+from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
 from thyroflow.tasks.evaluation.rules import parse_rule
-from thyroflow.tasks.extractor import Extractor
-from thyroflow.tasks.learner import Learner
-from thyroflow.tasks.options import Options, StudyPath
-from thyroflow.tasks.study.cells import cell_of, spelt
-from thyroflow.tasks.study.dates import Order, written
-from thyroflow.tasks.study.labels import label_key, tidy
-from thyroflow.tasks.study.numerals import Mark
-from thyroflow.tasks.study.paths import Locator
-from thyroflow.tasks.study.text import folded, listed, quoted, suggestion
+from thyroflow.tasks.tables.cells import cell_of, spelt
+from thyroflow.tasks.tables.dates import Order, written
+from thyroflow.tasks.tables.labels import label_key, tidy
+from thyroflow.tasks.tables.numerals import Mark
+from thyroflow.tasks.tables.paths import Locator
 
 
 def _text(value: object) -> object:

@@ -5,8 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.study.text import read_text
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.text import read_text
 
 _TOKEN = re.compile(
     r"""

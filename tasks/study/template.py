@@ -10,13 +10,13 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.learners.catalogue import learner_class
 from thyroflow.tasks.methods import NAMES, method_named
 from thyroflow.tasks.study.file import MAX_NAME
 from thyroflow.tasks.study.proposal import Proposal, propose
 from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Limits, Schedule, ThresholdSpec
-from thyroflow.tasks.study.text import listed, suggestion
 
 _WIDTH = 100
 _COMMON = ("study", "cases", "cohort", "data", "table", "patients")

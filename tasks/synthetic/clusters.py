@@ -14,7 +14,7 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import Image
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.networks.patches import MODALITIES, Modality, Pixels
 from thyroflow.tasks.synthetic import Demo
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.special import ndtr
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.synthetic import Demo
 
 HEIGHT_MM, WIDTH_MM = 30.0, 32.0

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.ultrasound.canvas import Plane
 from thyroflow.tasks.ultrasound.scene import Scene
 from thyroflow.tasks.ultrasound.values import Values, known, prefixed

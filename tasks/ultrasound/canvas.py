@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.images.pictures import Rgb
 from thyroflow.tasks.ultrasound.colour import grey_and_coloured
 from thyroflow.tasks.ultrasound.field import field_of_view

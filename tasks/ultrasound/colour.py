@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from thyroflow.tasks.dataset import Bools
+from thyroflow.tasks.core.dataset import Bools
 from thyroflow.tasks.images.pictures import Rgb
 from thyroflow.tasks.radiomics.kernels.compiling import kernel
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.radiomics.kernels.compiling import kernel
 from thyroflow.tasks.ultrasound.canvas import Plane
 

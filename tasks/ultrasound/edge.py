@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.ultrasound.filters import sample
 from thyroflow.tasks.ultrasound.local import local_contrast
 from thyroflow.tasks.ultrasound.scene import BAND, Scene

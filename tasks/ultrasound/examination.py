@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools
-from thyroflow.tasks.extractor import Overlay
+from thyroflow.tasks.core.dataset import Bools
+from thyroflow.tasks.core.extractor import Overlay
 from thyroflow.tasks.images.overlay import outlined
 from thyroflow.tasks.images.ultrasound import Scan
 from thyroflow.tasks.radiomics.texture import Bins

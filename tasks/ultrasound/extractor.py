@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, model_validator
 
-from thyroflow.tasks.errors import CaseError, InputError
-from thyroflow.tasks.extractor import Column, Extractor, Features, Inputs, Overlay, Part
+from thyroflow.tasks.core.errors import CaseError, InputError
+from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
 
 if TYPE_CHECKING:
     from thyroflow.tasks.images.ultrasound import Scan

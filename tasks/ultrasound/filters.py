@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.radiomics.kernels.compiling import inner, kernel
 from thyroflow.tasks.ultrasound.canvas import Plane
 

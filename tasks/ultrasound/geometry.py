@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import find_peaks
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.ultrasound.hull import convex_hull, smallest_rectangle
 from thyroflow.tasks.ultrasound.outline import enclosed_area, evenly_spaced, length
 from thyroflow.tasks.ultrasound.scene import Unit

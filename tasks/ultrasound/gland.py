@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from thyroflow.tasks.dataset import Bools
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.dataset import Bools
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Rgb
 from thyroflow.tasks.ultrasound.canvas import Canvas, Grid
 from thyroflow.tasks.ultrasound.filters import smoothed

@@ -6,7 +6,7 @@ along the skin, in layers; cancers cast upright shadows and hold bright spots.
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.radiomics.kernels.compiling import kernel
 from thyroflow.tasks.ultrasound.canvas import Plane
 from thyroflow.tasks.ultrasound.local import lattice

@@ -8,7 +8,7 @@ tells its shade, and the rest of the drawing is found from there.
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.dataset import Bools
+from thyroflow.tasks.core.dataset import Bools
 from thyroflow.tasks.radiomics.kernels.compiling import inner, kernel
 
 Grey = NDArray[np.uint8]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from thyroflow.tasks.dataset import Bools, Floats
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.dataset import Bools, Floats
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.ultrasound.contour import longest_contour
 from thyroflow.tasks.ultrasound.filters import smoothed
 

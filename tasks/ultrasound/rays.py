@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.ultrasound.filters import sample
 from thyroflow.tasks.ultrasound.scene import Scene
 from thyroflow.tasks.ultrasound.values import Values, known, log_brightness, named

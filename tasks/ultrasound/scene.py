@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.dataset import Bools, Floats
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.ultrasound import Scan
 from thyroflow.tasks.radiomics.region import MAX_VOXELS
 from thyroflow.tasks.ultrasound.canvas import Canvas, Grid, Plane

@@ -7,7 +7,7 @@ the steepest rise in brightness, along the steepest fall, and along the darkest 
 import numpy as np
 from scipy import ndimage
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.radiomics.kernels.compiling import kernel
 from thyroflow.tasks.ultrasound.rays import RAYS, REACH, SECTORS, Rays
 from thyroflow.tasks.ultrasound.values import Values, named, prefixed

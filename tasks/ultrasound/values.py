@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 
 Values = dict[str, float]
 

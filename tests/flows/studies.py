@@ -15,7 +15,7 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from thyroflow.flows.cli import app
-from thyroflow.infra.guardian import kill_tree
+from thyroflow.infra.execution.reaper import kill_tree
 from thyroflow.tasks.synthetic import clinical
 
 THYROFLOW = Path(sys.executable).with_name("thyroflow")

@@ -8,7 +8,7 @@ from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.workers import Workers
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
-from thyroflow.tasks.study.case import Case
+from thyroflow.tasks.core.case import Case
 
 
 @pytest.fixture(scope="module")

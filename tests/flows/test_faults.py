@@ -18,7 +18,7 @@ from thyroflow.registry import schema
 from thyroflow.tasks.synthetic import demo_of
 
 PROCESSES = {
-    "worker": "workers.child",
+    "worker": "execution.child",
     "scheduler": "servers.dask",
     "Prefect": "servers.prefect",
     "MLflow": "servers.mlflow",

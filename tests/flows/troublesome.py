@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.infra.chores import misbehave
-from thyroflow.tasks.extractor import Column, Extractor, Features
+from thyroflow.tasks.core.extractor import Column, Extractor, Features
 
 
 class Troublesome(Extractor):

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance.snapshots import snapshot
 from thyroflow.infra.services import running
 from thyroflow.infra.services.health import Probe
-from thyroflow.infra.snapshots import snapshot
 
 STORES = ("mlflow/mlflow.db", "prefect/prefect.db")
 

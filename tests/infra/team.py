@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.infra.processes import eventually, free_ports
-from thyroflow.infra.guardian import kill_tree
+from thyroflow.infra.execution.reaper import kill_tree
 
 ROOT = Path(__file__).parents[2]
 BUCKET = "thyroflow"

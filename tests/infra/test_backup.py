@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
-from thyroflow.infra.backup import backup, restore
 from thyroflow.infra.errors import SettingsError
 from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance.backup import backup, restore
 
 
 def rows(database):

@@ -7,8 +7,8 @@ import pytest
 
 from tests.infra import chores
 from tests.infra.processes import alive, descendants, eventually
-from thyroflow.infra.cluster import Lost
 from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.execution import WorkerFailure
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 
@@ -65,7 +65,7 @@ def test_a_bad_item_is_lost_alone(cluster, fault, reason):
     items = [*range(40), fault, *range(40)]
     results = cluster.map(chores.misbehave, None, items, seconds=1 if fault == "hang" else None)
     lost = results.pop(40)
-    assert isinstance(lost, Lost)
+    assert isinstance(lost, WorkerFailure)
     assert lost.reason.startswith(reason)
     assert results == [*range(40), *range(40)]
 
@@ -110,8 +110,8 @@ def test_runs_that_end_early_do_not_disturb_later_ones(cluster):
 
 
 def test_one_job_takes_all_processes_and_many_take_one_each(cluster, tmp_path):
-    assert cluster.together(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
-    results = cluster.together(chores.add_up, tmp_path, "abc", ignore)
+    assert cluster.run_distributed(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
+    results = cluster.run_distributed(chores.add_up, tmp_path, "abc", ignore)
     assert results == [("a", 1, 0), ("b", 1, 0), ("c", 1, 0)]
 
 
@@ -122,24 +122,24 @@ def test_metrics_arrive_while_the_job_runs(cluster, tmp_path):
         heard.append(metric)
         (tmp_path / "heard").touch()
 
-    cluster.together(chores.add_up, tmp_path, ["waits"], log_metric)
+    cluster.run_distributed(chores.add_up, tmp_path, ["waits"], log_metric)
     assert heard == [("total", 1.0, 7)]
 
 
 def test_a_job_that_loses_a_member_starts_again(cluster, tmp_path):
-    assert cluster.together(chores.add_up, tmp_path, ["dies"], ignore) == [("dies", 2, 1)]
+    assert cluster.run_distributed(chores.add_up, tmp_path, ["dies"], ignore) == [("dies", 2, 1)]
     assert (tmp_path / "death").exists()
 
 
 def test_a_job_is_not_restarted_for_ever(cluster, tmp_path):
     with pytest.raises(ServiceError, match="started 5 times"):
-        cluster.together(chores.add_up, tmp_path, ["always dies"], ignore)
+        cluster.run_distributed(chores.add_up, tmp_path, ["always dies"], ignore)
 
 
 def test_a_members_exception_frees_the_one_that_waits_for_it(cluster, tmp_path):
     with pytest.raises(ValueError, match="a bad batch"):
-        cluster.together(chores.add_up, tmp_path, ["raises"], ignore)
-    assert cluster.together(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
+        cluster.run_distributed(chores.add_up, tmp_path, ["raises"], ignore)
+    assert cluster.run_distributed(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
 
 
 def test_groups_that_compete_for_all_processes_all_finish(cluster, tmp_path):
@@ -150,7 +150,7 @@ def test_groups_that_compete_for_all_processes_all_finish(cluster, tmp_path):
 
 @pytest.mark.slow
 def test_torch_reduces_across_a_group(cluster):
-    assert cluster.together(chores.all_reduce, None, [0], ignore) == [(3.0, 1)]
+    assert cluster.run_distributed(chores.all_reduce, None, [0], ignore) == [(3.0, 1)]
 
 
 def test_a_cluster_that_dies_is_an_error_and_takes_its_processes_along(tmp_path, caplog):

@@ -13,9 +13,9 @@ import pytest
 from tests.infra.homes import new_home
 from tests.infra.processes import alive, descendants, eventually, free_ports
 from tests.infra.team import BUCKET, HERE, ROOT, s3
-from thyroflow.infra.backup import backup, restore
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance.backup import backup, restore
 from thyroflow.infra.services import running, served
 
 PRELUDE = """
@@ -273,7 +273,7 @@ def test_a_server_that_dies_is_an_error_within_30_seconds(tmp_path, name, capfd)
 
 def test_looking_at_a_home_imports_no_service():
     code = (
-        "import sys, thyroflow.infra.services, thyroflow.infra.cluster, thyroflow.infra.team\n"
+        "import sys, thyroflow.infra.services, thyroflow.infra.execution.nodes\n"
         "print(*{'prefect', 'mlflow', 'distributed', 'boto3', 'numpy'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"

@@ -12,7 +12,7 @@ import pytest
 from tests.infra import team
 from tests.infra.processes import free_ports
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.storage import Store, digest, fetch, readable, s3, stat, whole_file
+from thyroflow.infra.storage import Store, atomic_write, digest, fetch, readable, s3, stat
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +130,7 @@ with whole_file(pathlib.Path({str(file)!r})) as draft:
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
     assert [path.read_text() for path in tmp_path.glob("*.csv")] == ["old"]
-    with whole_file(file) as draft, whole_file(tmp_path / "other.csv") as other:
+    with atomic_write(file) as draft, atomic_write(tmp_path / "other.csv") as other:
         draft.write_text("new")
         other.write_text("new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["new", "new"]
@@ -138,7 +138,7 @@ with whole_file(pathlib.Path({str(file)!r})) as draft:
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_is_a_service_error(tmp_path):
-    with pytest.raises(ServiceError, match="disk is full"), whole_file(tmp_path / "a"):
+    with pytest.raises(ServiceError, match="disk is full"), atomic_write(tmp_path / "a"):
         Path("/dev/full").write_text("x")
     assert not list(tmp_path.iterdir())
 

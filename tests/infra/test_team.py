@@ -42,7 +42,7 @@ def test_from_training_to_scheduled_scores(tmp_path):
     with team.stack(tmp_path / "team", data) as site:
         trained = site.thyroflow("train", study, "--promote")
         assert (trained["verdict"], trained["promoted"]) == ("pass", True)
-        assert all(descendants("workers.child", of=worker.pid) for worker in site.workers)
+        assert all(descendants("execution.child", of=worker.pid) for worker in site.workers)
 
         site.workers[0].kill()
         with site.background("serve", study) as serve:

@@ -11,9 +11,9 @@ import pytest
 from tests.infra import chores
 from tests.infra.processes import eventually, free_ports
 from tests.infra.team import HERE, ROOT, program
-from thyroflow.infra import team
-from thyroflow.infra.cluster import Cluster, crew
 from thyroflow.infra.errors import ServiceError, SettingsError
+from thyroflow.infra.execution import Cluster, crew
+from thyroflow.infra.execution import nodes as team
 from thyroflow.infra.home import Home
 
 # Any connection beyond loopback, such as Dask's guess at this machine's address, ends the program.
@@ -23,7 +23,7 @@ def watch(event, arguments):
     if event in ("socket.connect", "socket.bind") and arguments[1][0] != "127.0.0.1":
         os._exit(print("left loopback:", arguments[1]) or 9)
 sys.addaudithook(watch)
-from thyroflow.infra import team
+from thyroflow.infra.execution import nodes as team
 from thyroflow.infra.home import Home
 """
 
@@ -121,7 +121,9 @@ def test_a_scheduler_that_is_down_or_whose_port_is_taken(site):
 
 def test_a_command_gives_no_work_to_another_release(site, monkeypatch):
     monkeypatch.setattr(crew, "NO_WORKER_SECONDS", 1)
-    site.worker("from thyroflow.infra.workers import duties; duties.RELEASE = '0.0.1'")
+    site.worker(
+        "from thyroflow.infra.execution import worker_tasks; worker_tasks.RELEASE = '0.0.1'"
+    )
     with pytest.raises(ServiceError, match=r"no worker for us.* has thyroflow 0\.0\.1"):
         site.cluster().map(operator.add, 1, [1])
     assert len(site.said) == 1
@@ -146,7 +148,7 @@ def test_gpu_work_goes_to_gpu_workers_which_each_see_one_device(site):
     cluster, names = site.cluster(), ["CUDA_VISIBLE_DEVICES"] * 20
     assert set(cluster.map(chores.variable, None, names, gpu=True)) == {"3", "5"}
     assert set(cluster.map(chores.variable, None, names)) == {"", "3", "5"}
-    assert cluster.together(chores.add_up, None, ["a"], print) == [("a", 2, 1)]
+    assert cluster.run_distributed(chores.add_up, None, ["a"], print) == [("a", 2, 1)]
 
 
 @pytest.mark.slow

@@ -10,8 +10,8 @@ from tests.infra import team
 from tests.infra.homes import new_home
 from thyroflow.infra.errors import SettingsError
 from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance.upgrades import save_copy, upgrade_store
 from thyroflow.infra.services import running
-from thyroflow.infra.upgrades import save_copy, upgrade_store
 
 # Each store as an earlier release left it: some migrations short of the newest.
 OLD_STORES = """

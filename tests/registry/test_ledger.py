@@ -20,7 +20,7 @@ from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.migrations import VERSION_TABLE
 from thyroflow.registry.promotion import Reign, challenger, promote, roll_back
 from thyroflow.registry.tracking import metric_names
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ It uses only the documented API. An archive is made once, by its release, and ne
 
 import json
 import os
+import re
 import shutil
 import sys
 import tarfile
@@ -16,8 +17,11 @@ from thyroflow.flows import api
 from thyroflow.tasks.methods import NAMES
 from thyroflow.tasks.synthetic import demo_of
 
-PATIENTS = {"clinical": 300, "ct-nomogram": 70}
+PATIENTS = {"clinical": 300, "ct-nomogram": 100, "cytology-cnn": 100}
 SMALL_COHORT_GATE = """
+[holdout]
+share = 0.4
+
 [gate]
 min_patients = 5
 min_auc = 0.5
@@ -43,7 +47,10 @@ covariates = {covariates}
 
 def generate(method, folder, patients, seed):
     folder.mkdir(parents=True, exist_ok=True)
-    return demo_of(method).generate(folder, patients, seed)
+    cases = demo_of(method).generate(folder, patients, seed)
+    for file in folder.glob("ct/*unenhanced*"):
+        file.unlink()
+    return cases.drop(columns=cases.filter(like="unenhanced").columns)
 
 
 def drop(method, folder, count, seed):
@@ -57,7 +64,7 @@ def run_study(method, folder):
     demo, study = demo_of(method), folder / "study.toml"
     cohort = generate(method, folder, PATIENTS.get(method, 60), 0)
     cohort.to_csv(folder / "cohort.csv", index=False)
-    settings = demo.settings.replace('strata = "bethesda"', "") + SMALL_COHORT_GATE
+    settings = re.sub('strata = "bethesda"|"unenhanced", ', "", demo.settings) + SMALL_COHORT_GATE
     study.write_text(
         STUDY.format(method=method, covariates=json.dumps(demo.covariates), settings=settings)
     )

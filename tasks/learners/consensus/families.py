@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Texts
+from thyroflow.tasks.core.dataset import Texts
 from thyroflow.tasks.learners.design import Design
 
 _MAX_FAMILIES = 16

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from thyroflow.tasks.dataset import Ints
+from thyroflow.tasks.core.dataset import Ints
 from thyroflow.tasks.learners.consensus.families import families_of
 from thyroflow.tasks.learners.consensus.selection import STEPS, Tally
 from thyroflow.tasks.learners.design import Design

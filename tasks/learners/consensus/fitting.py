@@ -7,9 +7,10 @@ from operator import add
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.learner import OutOfFold
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.consensus.families import families_of
 from thyroflow.tasks.learners.consensus.machine import (
@@ -26,7 +27,6 @@ from thyroflow.tasks.learners.folds import gather, splits
 from thyroflow.tasks.learners.preparation import Preparation
 from thyroflow.tasks.learners.table_learner import TableFit
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.workbench import Workbench
 
 _BATCH = 5
 """Bootstraps that share one preparation. It is fixed, so that sums never depend on the workers."""
@@ -63,16 +63,16 @@ class Consensus:
     """Its terms, best first."""
 
 
-def fit(plan: Plan, bench: Workbench) -> TableFit:
+def fit(plan: Plan, executor: Executor) -> TableFit:
     design, folds = plan.design, plan.folds
     numbers = range(len(folds) * (int(folds.max()) + 1))
     batches = [(n, first) for n in numbers for first in range(0, plan.bootstraps, _BATCH)]
-    found, each = bench.map(_tally, plan, batches), len(batches) // len(numbers)
+    found, each = executor.map(_tally, plan, batches), len(batches) // len(numbers)
     tallies = [reduce(add, found[n * each : (n + 1) * each]) for n in numbers]
 
     tried = counts(int(np.count_nonzero(~np.isnan(design.values).all(axis=0))))
     heads = [[tally.ranking()[:count] for count in tried] for tally in tallies]
-    by_fold = bench.map(score_fold, plan, list(enumerate(heads)))
+    by_fold = executor.map(score_fold, plan, list(enumerate(heads)))
     scores = [gather(folds, [fold[at] for fold in by_fold]) for at in range(len(tried))]
     aucs = np.array([fold_aucs(design.outcome, each, folds) for each in scores])
     calibrations = [Calibration.fit(each, design.outcome) for each in scores]
@@ -84,7 +84,7 @@ def fit(plan: Plan, bench: Workbench) -> TableFit:
 
     best = int(np.nansum(aucs, axis=1).argmax())
     chosen = reduce(add, tallies).ranking()[: tried[best]]
-    ((preparation, estimator),) = bench.map(_fit_final, plan, [chosen])
+    ((preparation, estimator),) = executor.map(_fit_final, plan, [chosen])
     family = dict(zip(design.terms, families_of(design).tolist(), strict=True))
     families = {term.column: family[term] for term in preparation.terms}
     model = ConsensusModel(preparation, estimator, calibrations[best], families=families)

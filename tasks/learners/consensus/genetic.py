@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 
 SUBSETS = 50
 GENERATIONS = 30

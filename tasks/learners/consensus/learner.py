@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from thyroflow.tasks.dataset import Ints
+from thyroflow.tasks.core.dataset import Ints
+from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
-from thyroflow.tasks.workbench import Workbench
 
 
 class ConsensusSvm(TableLearner):
@@ -18,7 +18,7 @@ class ConsensusSvm(TableLearner):
     cost: float = Field(1.0, gt=0, le=1e4)
     """The price of a case on the wrong side of the margin; higher fits more closely."""
 
-    def fit_design(self, design: Design, folds: Ints, bench: Workbench) -> TableFit:
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
         from thyroflow.tasks.learners.consensus.fitting import Plan, fit
 
-        return fit(Plan(design, folds, self.bootstraps, self.cost, self.seed), bench)
+        return fit(Plan(design, folds, self.bootstraps, self.cost, self.seed), executor)

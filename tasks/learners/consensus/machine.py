@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Estimator, Linear, fit_svm
 from thyroflow.tasks.learners.preparation import Prepared, prepare

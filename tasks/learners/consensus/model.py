@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Dataset
+from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.learners.contributions import contributions
 from thyroflow.tasks.learners.screening import column_numbers
 from thyroflow.tasks.learners.table_model import TableModel

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 
 MAX_FEATURES = 75
 TOLERANCE = 0.004

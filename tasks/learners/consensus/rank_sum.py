@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 
 
 class RankSum:

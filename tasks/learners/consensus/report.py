@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.evaluation.auc import fold_aucs
 from thyroflow.tasks.learners.consensus.families import families_of
 from thyroflow.tasks.learners.consensus.figures import frequencies, heat_map

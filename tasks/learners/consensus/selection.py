@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.learners.consensus.genetic import evolve, fitness_of, mrmr_order
 from thyroflow.tasks.learners.consensus.pursuit import sparse_weights
 from thyroflow.tasks.learners.consensus.rank_sum import RankSum

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.learners.candidates import Candidate, corrected_t_test
 from thyroflow.tasks.learners.sections.rows import row_figure

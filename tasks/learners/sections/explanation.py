@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Dataset, Floats
+from thyroflow.tasks.core.dataset import Dataset, Floats
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.learners.contributions import contributions
 from thyroflow.tasks.learners.preparation import Preparation

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.learners.calibration import Calibration
 from thyroflow.tasks.learners.estimators import Linear

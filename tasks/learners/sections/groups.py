@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats, Labelled
+from thyroflow.tasks.core.dataset import Floats, Labelled
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.learners.screening import SIGNIFICANT
 from thyroflow.tasks.learners.sections.rows import MOST_ROWS, of_all

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.learners.screening import column_numbers
 from thyroflow.tasks.learners.sections.rows import of_all, row_figure
 from thyroflow.tasks.learners.table_model import TableModel

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval
-from thyroflow.tasks.learner import OutOfFold
 from thyroflow.tasks.learners.design import Design, Term
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.nomogram import Nomogram, NomogramModel

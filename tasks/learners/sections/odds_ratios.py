@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.evaluation.estimate import Z, two_sided_p
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.odds_ratios import LogOdds, log_odds_ratios

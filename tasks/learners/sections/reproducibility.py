@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Labelled
+from thyroflow.tasks.core.dataset import Labelled
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.icc import MIN_ICC, MIN_PAIRS, icc, reproducible
 from thyroflow.tasks.report.figures import INK, WIDE, finish, new_figure, table

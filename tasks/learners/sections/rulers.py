@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.learners.regression import logit
 from thyroflow.tasks.report.figures import BLUE, GREY, INK, WIDE, finish, new_figure, shorten

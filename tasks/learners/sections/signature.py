@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.screening import SIGNIFICANT
 from thyroflow.tasks.learners.sections.formula import conventions, in_units, written

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.networks.patch_measures import brenner, nuclear_areas_um2
 from thyroflow.tasks.networks.patches import LABELS, Modality, Patches
 from thyroflow.tasks.networks.sections.findings import Findings

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval
 from thyroflow.tasks.networks.patches import LABELS
 from thyroflow.tasks.networks.sections.findings import Findings

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from thyroflow.tasks.dataset import Dataset, Floats, Ints
+from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
 from thyroflow.tasks.networks.heat_maps import clusters_of, feature_names
 from thyroflow.tasks.networks.mapping import case_features
 from thyroflow.tasks.networks.model import PatchModel

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.tasks.dataset import Floats, Ints, Labelled
-from thyroflow.tasks.learner import OutOfFold
+from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.networks.heads import Kind
 from thyroflow.tasks.networks.learner import PatchNetwork
 from thyroflow.tasks.networks.mapping import Networks

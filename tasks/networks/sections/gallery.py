@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.networks.patches import LABELS, Modality, Pixels
 from thyroflow.tasks.report.figures import WIDE, finish, new_panels
 from thyroflow.tasks.report.sections import Figure

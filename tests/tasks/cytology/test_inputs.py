@@ -9,9 +9,9 @@ import tifffile
 from PIL import Image, ImageFilter
 
 from tests.tasks.slides import writers
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.cytology.morphometry import Cytomorphometry
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Inputs
 from thyroflow.tasks.synthetic.cells import Smear, sheet
 
 UM = 0.25

@@ -11,10 +11,10 @@ from scipy.stats import circstd
 from skimage.measure import points_in_poly
 
 from tests.tasks.slides.writers import svs
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.cytology import morphometry
 from thyroflow.tasks.cytology.morphometry import Cytomorphometry
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Inputs
 from thyroflow.tasks.synthetic import cells
 from thyroflow.tasks.synthetic.cells import Ellipse, Smear, sheet
 

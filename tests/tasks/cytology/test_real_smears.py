@@ -14,15 +14,15 @@ from PIL import Image
 from scipy.stats import spearmanr
 from skimage.draw import polygon2mask
 
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.cytology.census import Census
 from thyroflow.tasks.cytology.geojson import geojson
 from thyroflow.tasks.cytology.morphometry import Cytomorphometry
-from thyroflow.tasks.dataset import Dataset, Labelled
-from thyroflow.tasks.errors import CaseError
 from thyroflow.tasks.evaluation.auc import auc
-from thyroflow.tasks.extractor import Inputs
 from thyroflow.tasks.learners.stepwise import Stepwise
-from thyroflow.tasks.workbench import Loop
 
 
 def compare(image, mask, um_per_px):
@@ -87,7 +87,7 @@ def test_herlev_features_tell_abnormal_cells(herlev):
     training = Labelled(
         Dataset(table, features=tuple(table)), outcome, pd.factorize(measured["field_id"])[0]
     )
-    area_under = auc(outcome, Stepwise().fit(training, Loop()).out_of_fold.risk)
+    area_under = auc(outcome, Stepwise().fit(training, SerialExecutor()).out_of_fold.risk)
     print(f"out-of-fold AUC {area_under:.3f}; {len(herlev) - len(measured)} rejected")
     assert len(measured) > 0.9 * len(herlev)
     assert area_under >= 0.87

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from thyroflow.tasks.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.evidence import Evidence
-from thyroflow.tasks.learner import OutOfFold
 
 
 def draw(rng, patients, auc=0.8, most_cases=1):

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tests.tasks.evaluation.cohorts import draw, labelled, out_of_fold
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.rules import Rule, parse_rule
 from thyroflow.tasks.evaluation.thresholds import Thresholds, choose_thresholds
 from thyroflow.tasks.learners.logistic import Logistic
 from thyroflow.tasks.study.spec import Limits, ThresholdSpec
-from thyroflow.tasks.workbench import Loop
 
 RISKS = st.lists(st.sampled_from([0, 0.25, 0.5, 1]) | st.floats(0, 1), min_size=1, max_size=20)
 LEVELS = st.sampled_from([0.1, 0.5, 0.7, 0.9, 0.95, 1])
@@ -160,7 +160,7 @@ def test_predictors_that_work_only_under_55_serve_the_young_alone():
         rng = np.random.default_rng(seed)
         columns = {name: rng.normal(size=400) + 0.7 * (outcome - 0.5) * young for name in "abc"}
         training = labelled(outcome, strata=np.where(young, "under 55", "from 55"), **columns)
-        fit = Logistic(repeats=3).fit(training, Loop())
+        fit = Logistic(repeats=3).fit(training, SerialExecutor())
         found = choose_thresholds(ThresholdSpec(), training, fit.out_of_fold, Limits())
         right += found.of("under 55") is not None and found.of("from 55") is None
     assert right >= 39

@@ -24,7 +24,7 @@ from tests.tasks.images.ct_files import (
     slices,
     structure_set,
 )
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.radiomics import extract_features
 
 IMAGE, MASK = nodule(shape=(12, 33, 36))

@@ -9,8 +9,8 @@ import pytest
 import SimpleITK
 
 from tests.tasks.images.ct_files import Scan, nodule
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.images.scans import companions, read_scan
 from thyroflow.tasks.radiomics import extract_features
 from thyroflow.tasks.radiomics.extractor import CtRadiomics

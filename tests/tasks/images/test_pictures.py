@@ -4,7 +4,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import count_frames, read_labels, read_picture
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 20, 3), dtype=np.uint8)

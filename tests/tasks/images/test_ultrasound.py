@@ -7,7 +7,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from tests.tasks.ultrasound.cases import dicom, region, saved
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.ultrasound import Scan, read_scan
 from thyroflow.tasks.images.ultrasound_masks import read_mask
 

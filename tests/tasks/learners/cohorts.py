@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.learners.catalogue import build_learner
-from thyroflow.tasks.workbench import Loop
 
 
 def synthetic(patients=160, *, seed=0, noise=6, blanks=0.03):
@@ -56,7 +56,7 @@ def xi2022(data):
 
 
 def fitted(name, training, **options):
-    return build_learner(name, options, {}).fit(training, Loop())
+    return build_learner(name, options, {}).fit(training, SerialExecutor())
 
 
 def blocks(sections, kind):

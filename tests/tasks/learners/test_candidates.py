@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from tests.tasks.learners.cohorts import figure, fitted, frame, synthetic, table_with
-from thyroflow.tasks.dataset import Dataset
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Dataset
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.auc import fold_aucs
 from thyroflow.tasks.learners.catalogue import build_learner
 

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from thyroflow.tasks.dataset import Dataset
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Dataset
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.catalogue import build_learner, load_model
 
 EQUATION = {"intercept": 0, "coefficients": {"age": 1}}

@@ -16,8 +16,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from tests.tasks.learners.cohorts import blocks, figure, fitted, frame, noise, synthetic
-from thyroflow.tasks.dataset import Dataset
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Dataset
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import fold_aucs
 from thyroflow.tasks.learners.catalogue import (
     LEARNERS,
@@ -26,7 +27,6 @@ from thyroflow.tasks.learners.catalogue import (
     load_model,
     save_model,
 )
-from thyroflow.tasks.workbench import Loop
 
 NAMES = [name for name in LEARNERS if name != "patch-network"]
 QUICK = {
@@ -70,7 +70,7 @@ def with_table(cases, table):
     return replace(cases, data=replace(cases.data, table=table))
 
 
-class Scattered(Loop):
+class Scattered(SerialExecutor):
     """As a cluster: every item on its own copy of things, and in no helpful order."""
 
     def map(self, function, shared, items, *, gpu=False):

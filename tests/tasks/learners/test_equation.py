@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tests.tasks.learners.cohorts import fitted, synthetic, words
-from thyroflow.tasks.dataset import Dataset, Labelled
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.catalogue import build_learner
 
 COHORT = synthetic(blanks=0)

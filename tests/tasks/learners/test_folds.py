@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.tasks.learners.cohorts import fitted, synthetic
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.learners.cross_validation import cross_validate
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.folds import bootstrap, gather, patient_folds
-from thyroflow.tasks.workbench import Loop
 
 COHORT = synthetic(60)
 
@@ -41,7 +41,7 @@ def test_batches_hold_every_case_out_once_a_repeat(repeats):
         return held_out.patients
 
     folds = patient_folds(COHORT.outcome, COHORT.patients, folds=3, repeats=repeats, seed=0)
-    results = cross_validate(patients_held_out, Design.of(COHORT), folds, Loop())
+    results = cross_validate(patients_held_out, Design.of(COHORT), folds, SerialExecutor())
     assert (gather(folds, results) == COHORT.patients).all()
 
 

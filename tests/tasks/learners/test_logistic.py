@@ -16,7 +16,7 @@ from tests.tasks.learners.cohorts import (
     table_with,
     words,
 )
-from thyroflow.tasks.dataset import Dataset
+from thyroflow.tasks.core.dataset import Dataset
 
 COHORT = synthetic(300, noise=0, blanks=0)
 

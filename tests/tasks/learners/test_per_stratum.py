@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.tasks.learners.cohorts import blocks, fitted, synthetic, table_with
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.catalogue import load_model, save_model
 
 WHOLE = synthetic(300)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from tests.tasks.learners.cohorts import figure, fitted, frame, synthetic, words
-from thyroflow.tasks.dataset import Dataset, Labelled
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.icc import icc
 from thyroflow.tasks.learners.preparation import Preparation
 from thyroflow.tasks.learners.sections.reproducibility import reproducibility_sections

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 from tests.tasks.learners.cohorts import fitted, synthetic, table_with
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.preparation import prepare
 from thyroflow.tasks.learners.screening import anova

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import save_file
 
-from thyroflow.tasks.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.networks.lessons import Course, Job, draw
 from thyroflow.tasks.networks.patches import Patches
 from thyroflow.tasks.synthetic.clusters import DEMO

@@ -8,14 +8,14 @@ import torch
 
 from tests.tasks.networks import cohorts
 from tests.tasks.networks.cohorts import JOB
-from thyroflow.flows.bench import CachedCheckpoints, ClusterBench
+from thyroflow.flows.executor import CachedCheckpoints, DaskExecutor
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 from thyroflow.infra.storage import Store
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.networks.fine_tuning import fine_tune
 from thyroflow.tasks.networks.learner import PatchNetwork
 from thyroflow.tasks.networks.model import PatchModel
-from thyroflow.tasks.workbench import Loop
 
 pytestmark = pytest.mark.slow
 
@@ -43,16 +43,16 @@ def metrics():
 
 
 @pytest.fixture
-def bench(cluster, tmp_path, metrics):
+def executor(cluster, tmp_path, metrics):
     checkpoints = CachedCheckpoints(Store(tmp_path / "cache"), "test")
-    return ClusterBench(cluster, checkpoints, lambda *metric: metrics.append(metric))
+    return DaskExecutor(cluster, checkpoints, lambda *metric: metrics.append(metric))
 
 
 @pytest.mark.parametrize("backbone", ["small", pytest.param("densenet121", marks=pytest.mark.long)])
-def test_two_workers_give_the_gradients_of_one(bench, backbone):
+def test_two_workers_give_the_gradients_of_one(executor, backbone):
     course, sizes = cohorts.course(backbone, batch_size=32), (8, 5, 1)
-    ((one, alone),) = Loop().together(cohorts.gradients, course, [sizes])
-    ((two, together),) = bench.together(cohorts.gradients, course, [sizes])
+    ((one, alone),) = SerialExecutor().run_distributed(cohorts.gradients, course, [sizes])
+    ((two, together),) = executor.run_distributed(cohorts.gradients, course, [sizes])
     assert (one, two) == (1, 2)
     for expected, found in zip(alone, together, strict=True):
         assert all(abs(layer).max() > 0 for layer in expected)
@@ -61,32 +61,32 @@ def test_two_workers_give_the_gradients_of_one(bench, backbone):
         assert np.linalg.norm(whole - shared) < 1e-4 * np.linalg.norm(whole)
 
 
-def test_a_group_listens_on_loopback_alone(bench):
-    assert bench.together(cohorts.listeners, None, [0]) == [{"127.0.0.1"}]
+def test_a_group_listens_on_loopback_alone(executor):
+    assert executor.run_distributed(cohorts.listeners, None, [0]) == [{"127.0.0.1"}]
 
 
-def test_a_model_and_its_risks_do_not_depend_on_the_workers(bench):
+def test_a_model_and_its_risks_do_not_depend_on_the_workers(executor):
     cases = cohorts.darker_cancers(30)
     learner = PatchNetwork(backbone="small", epochs=2, learning_rate=0.003, head="svm")
-    here, there = learner.fit(cases, Loop()), learner.fit(cases, bench)
+    here, there = learner.fit(cases, SerialExecutor()), learner.fit(cases, executor)
     np.testing.assert_allclose(there.out_of_fold.risk, here.out_of_fold.risk, atol=1e-4)
     singles = [cases.data.take(np.array([row])) for row in range(len(cases))]
-    on_workers = [risks.risk[0] for risks in bench.map(PatchModel.predict, here.model, singles)]
+    on_workers = [risks.risk[0] for risks in executor.map(PatchModel.predict, here.model, singles)]
     np.testing.assert_allclose(on_workers, here.model.predict(cases.data).risk, atol=1e-5)
 
 
 def test_a_run_whose_worker_is_killed_mid_epoch_finishes_from_its_checkpoint(
-    bench, metrics, tmp_path
+    executor, metrics, tmp_path
 ):
     course = cohorts.course()
-    ((expected, losses),) = fine_tune(course, [JOB], Loop())
+    ((expected, losses),) = fine_tune(course, [JOB], SerialExecutor())
     parts = list(course.patches.parts)
     parts[JOB.taught[3]] = cohorts.Deadly(
         parts[JOB.taught[3]], tmp_path / "cache", tmp_path / "death"
     )
     deadly = replace(course, patches=replace(course.patches, parts=tuple(parts)))
 
-    ((network, found),) = fine_tune(deadly, [JOB], bench)
+    ((network, found),) = fine_tune(deadly, [JOB], executor)
     assert (tmp_path / "death").exists()
     steps = [step for name, _, step in metrics if name == "colour_fold1_inner_loss"]
     assert steps in ([1, 2, 3, 4], [2, 3, 4]), "no epoch is trained twice"

@@ -8,8 +8,8 @@ import tifffile
 from PIL import Image
 from pydantic import ValidationError
 
-from thyroflow.tasks.errors import CaseError, InputError
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.errors import CaseError, InputError
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.networks import cutting
 from thyroflow.tasks.networks.extractor import CellPatches
 from thyroflow.tasks.networks.heat_maps import clusters_of

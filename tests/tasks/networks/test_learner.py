@@ -9,9 +9,10 @@ from scipy.ndimage import binary_dilation
 
 from tests.tasks.networks import cohorts
 from tests.tasks.networks.cohorts import SETTINGS, labelled, noise_case
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.auc import auc, fold_aucs
-from thyroflow.tasks.extractor import Inputs
 from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.networks import probing
 from thyroflow.tasks.networks.extractor import CellPatches
@@ -21,18 +22,17 @@ from thyroflow.tasks.networks.trunk import Trunk
 from thyroflow.tasks.networks.view import grey
 from thyroflow.tasks.report.sections import Figure
 from thyroflow.tasks.synthetic.clusters import DEMO, cluster
-from thyroflow.tasks.workbench import Loop
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     """The demo's fit on 120 patients, its workbench, and 60 other patients."""
     folder, extractor = tmp_path_factory.mktemp("clusters"), CellPatches(**SETTINGS["features"])
-    table, bench = DEMO.generate(folder, 180, 0), Loop()
+    table, executor = DEMO.generate(folder, 180, 0), SerialExecutor()
     files = ({"image": folder / row.image, "ri": folder / row.ri} for row in table.itertuples())
     cases = labelled([extractor.extract(Inputs(each)).arrays for each in files], table.malignant)
-    fit = PatchNetwork(**SETTINGS["model"]).fit(cases.take(np.arange(120)), bench)
-    return fit, bench, cases.take(np.arange(120, 180))
+    fit = PatchNetwork(**SETTINGS["model"]).fit(cases.take(np.arange(120)), executor)
+    return fit, executor, cases.take(np.arange(120, 180))
 
 
 @pytest.fixture
@@ -126,7 +126,7 @@ def test_the_report_has_its_figures_and_measures_nuclei(demo):
 
 @pytest.mark.slow
 def test_the_report_of_one_modality_without_colour(probe):
-    sections = probe.fit(cohorts.darker_cancers(24, ["ri"]), Loop()).sections()
+    sections = probe.fit(cohorts.darker_cancers(24, ["ri"]), SerialExecutor()).sections()
     assert figures(sections).keys() == {"network-losses", "t-sne", "grad-cam-ri", "risk-bands-ri"}
     assert sections[-1].blocks[-1].header == ("patch risk", "patches", "mean Brenner gradient")
 
@@ -148,7 +148,7 @@ def test_a_frozen_trunk_is_stored_once_and_sees_each_patch_once(probe, tmp_path,
     monkeypatch.setattr(
         Trunk, "embed", lambda t, pixels: seen.append(len(pixels)) or embed(t, pixels)
     )
-    fit = probe.fit(cases, Loop())
+    fit = probe.fit(cases, SerialExecutor())
     assert sum(seen) == 2 * 140
     assert auc(cases.outcome, fit.model.predict(cases.data).risk) > 0.9
     assert sum(seen) == 4 * 140
@@ -162,14 +162,14 @@ def test_a_frozen_trunk_is_stored_once_and_sees_each_patch_once(probe, tmp_path,
 def test_a_cohort_too_large_to_hold_is_sampled_and_still_mapped_whole(probe, monkeypatch):
     monkeypatch.setattr(probing, "MOST_PATCHES", 40)
     cases = cohorts.darker_cancers(40)
-    assert auc(cases.outcome, probe.fit(cases, Loop()).out_of_fold.risk) > 0.9
+    assert auc(cases.outcome, probe.fit(cases, SerialExecutor()).out_of_fold.risk) > 0.9
 
 
 def test_covariates_enter_the_head_and_are_compared_alone(probe, tmp_path):
     rng, outcome = np.random.default_rng(0), np.arange(60) % 2
     age, sex = 50 + 20 * outcome + rng.normal(0, 6, 60), rng.choice(["F", "M"], 60)
     cases = labelled([noise_case(rng) for _ in outcome], outcome, age=age, sex=sex)
-    fit = probe.fit(cases, Loop())
+    fit = probe.fit(cases, SerialExecutor())
     found = {name: auc(cases.outcome, risk) for name, risk in fit.out_of_fold.compared.items()}
     assert min(auc(cases.outcome, fit.out_of_fold.risk), found["covariates alone"]) > 0.9
     assert found["images alone"] < 0.7
@@ -188,10 +188,10 @@ def test_a_case_with_other_modalities_gets_no_risk(demo, probe):
     kinds = (["colour"], ["ri"], ["colour", "ri"])
     cases = labelled([noise_case(rng, modalities=kind) for kind in kinds], [0, 0, 0])
     assert list(np.isnan(demo[0].model.predict(cases.data).risk)) == [True, True, False]
-    of_ri = probe.fit(cohorts.darker_cancers(24, ["ri"]), Loop()).model
+    of_ri = probe.fit(cohorts.darker_cancers(24, ["ri"]), SerialExecutor()).model
     assert list(np.isnan(of_ri.predict(cases.data).risk)) == [True, False, True]
     with pytest.raises(InputError, match=r"2 have image and 2 have ri\. Set modalities"):
-        probe.fit(cases, Loop())
+        probe.fit(cases, SerialExecutor())
 
 
 def test_a_head_on_random_weights_is_refused():
@@ -211,7 +211,7 @@ def test_nothing_is_learnt_from_shuffled_outcomes(probe, layers):
         arrays = [noise_case(rng, shift=looks[patient], count=2) for patient in patients]
         cases = labelled(arrays, rng.permutation(np.arange(80) % 2)[patients], patients)
         training, new = cases.take(np.arange(100)), cases.take(np.arange(100, 160))
-        fit = probe.model_copy(update=changes | {"seed": seed}).fit(training, Loop())
+        fit = probe.model_copy(update=changes | {"seed": seed}).fit(training, SerialExecutor())
         per_fold += [*fold_aucs(training.outcome, fit.out_of_fold.risks, fit.out_of_fold.folds)]
         held_out.append(auc(new.outcome, fit.model.predict(new.data).risk))
     print(f"per fold {np.mean(per_fold):.3f}, held out {np.mean(held_out):.3f}")  # noqa: T201

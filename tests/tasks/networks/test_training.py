@@ -6,25 +6,25 @@ import torch
 
 from tests.tasks.networks import cohorts
 from tests.tasks.networks.cohorts import JOB
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Member, SerialExecutor
 from thyroflow.tasks.networks.augmentation import distorted
 from thyroflow.tasks.networks.backbones import exact_inference
 from thyroflow.tasks.networks.lessons import draw
 from thyroflow.tasks.networks.training import train
-from thyroflow.tasks.workbench import Loop, Member
 
 
 def trained(course, checkpoints=None, log=lambda *metric: None):
     return train(
         course,
-        Loop().checkpoints if checkpoints is None else checkpoints,
+        SerialExecutor().checkpoints if checkpoints is None else checkpoints,
         JOB,
         Member(0, 1, "", log),
     )
 
 
 def test_an_interrupted_training_ends_exactly_as_a_whole_one():
-    course, checkpoints, steps = cohorts.course(), Loop().checkpoints, []
+    course, checkpoints, steps = cohorts.course(), SerialExecutor().checkpoints, []
 
     def interrupt(name, value, step):
         if step == 2:
@@ -82,7 +82,7 @@ def test_scoring_switches_tf32_off_for_convolutions():
 
 
 def test_another_cohort_or_setting_never_takes_up_a_checkpoint():
-    checkpoints, course = Loop().checkpoints, cohorts.course(epochs=1)
+    checkpoints, course = SerialExecutor().checkpoints, cohorts.course(epochs=1)
     others = (replace(course, outcome=~course.outcome), replace(course, learning_rate=0.01))
     found = [trained(each, checkpoints).best["output.weight"] for each in (course, *others)]
     assert len(np.unique(found, axis=0)) == 3

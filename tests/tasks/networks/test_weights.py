@@ -8,13 +8,13 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.tasks.networks import cohorts
-from thyroflow.tasks.errors import InputError
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.networks import backbones
 from thyroflow.tasks.networks.learner import PatchNetwork
 from thyroflow.tasks.networks.trunk import Network, Trunk
 from thyroflow.tasks.networks.weights import pretrained
-from thyroflow.tasks.workbench import Loop
 
 
 def test_weights_are_a_folder_beside_the_study_or_else_a_name_on_the_hub(tmp_path):
@@ -59,7 +59,9 @@ def test_a_failed_download_is_an_error_that_names_the_option(tmp_path):
 @pytest.mark.slow
 def test_densenet_121_from_the_hub_trains_a_head_and_loads_again(tmp_path):
     cases = cohorts.darker_cancers(24)
-    model = PatchNetwork(backbone="densenet121", train_layers="head").fit(cases, Loop()).model
+    model = (
+        PatchNetwork(backbone="densenet121", train_layers="head").fit(cases, SerialExecutor()).model
+    )
     trunk = model.networks["colour"][0].trunk
     # Untrained statistics are exactly 1.
     assert abs(trunk.weights["norm5.running_var"] - 1).min() > 0

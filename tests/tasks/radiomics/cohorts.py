@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from thyroflow.registry.gate import judge
-from thyroflow.tasks.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.evidence import Evidence
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.learners.lasso_nomogram import LassoNomogram
 from thyroflow.tasks.study.spec import Limits
-from thyroflow.tasks.workbench import Loop
 
 
 def labelled(table, folder, extractor, covariates):
@@ -32,6 +32,6 @@ def judged(cases, quarter=0):
     """Every fourth patient is held out."""
     held = cases.patients % 4 == quarter
     training, validation = cases.take(np.flatnonzero(~held)), cases.take(np.flatnonzero(held))
-    risks = LassoNomogram().fit(training, Loop()).model.predict(validation.data)
+    risks = LassoNomogram().fit(training, SerialExecutor()).model.predict(validation.data)
     served = np.ones(len(validation), bool)
     return judge(Evidence(validation, risks.risk, served, risks.compared, 0, 0, 0, None), Limits())

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tests.tasks.images.ct_files import nodule
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.images.overlay import COLOURS
 from thyroflow.tasks.radiomics import extract_features
 from thyroflow.tasks.radiomics.extractor import CtRadiomics

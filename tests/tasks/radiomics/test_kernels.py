@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 from skimage.measure import marching_cubes, mesh_surface_area
 
 from tests.tasks.radiomics.arrays import region_features
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.radiomics.kernels.spline import interpolate
 from thyroflow.tasks.radiomics.names import SHAPE
 from thyroflow.tasks.radiomics.shape import shape_features

@@ -6,16 +6,16 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 
 from tests.tasks.evaluation.cohorts import draw, labelled
-from thyroflow.registry.gate import judge
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import Difference, Estimate
 from thyroflow.tasks.evaluation.drift import Drift
 from thyroflow.tasks.evaluation.evidence import Evidence
+from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.learners.logistic import Logistic
 from thyroflow.tasks.report.study_page import Contest, Event, Followed, Night, OpenAlert, StudyPage
 from thyroflow.tasks.report.validation import Validation
 from thyroflow.tasks.study.spec import Limits, ThresholdSpec
-from thyroflow.tasks.workbench import Loop
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ {{7*7}} 결절"
 
@@ -39,7 +39,7 @@ def cohort(seed, patients, strata=None):
 
 
 def validation_of(training, held, learner=None, rules=("youden", "sensitivity:0.95")):
-    fit = (learner or Logistic(repeats=3)).fit(training, Loop())
+    fit = (learner or Logistic(repeats=3)).fit(training, SerialExecutor())
     thresholds = choose_thresholds(ThresholdSpec(rules=rules), training, fit.out_of_fold, Limits())
     risks = fit.model.predict(held.data)
     strata = [None] * len(held) if held.data.strata is None else held.data.strata

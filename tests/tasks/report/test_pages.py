@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests.browser import visit
 from tests.tasks.report.examples import HOSTILE, study_page
-from thyroflow.tasks.extractor import Overlay
+from thyroflow.tasks.core.extractor import Overlay
 from thyroflow.tasks.report.figures import finish, new_figure, table
 from thyroflow.tasks.report.page import render_page
 from thyroflow.tasks.report.sections import Section, Text

@@ -13,8 +13,8 @@ from tests.browser import visit
 from tests.tasks.evaluation.cohorts import labelled
 from tests.tasks.evaluation.xi2022 import read_cohort, split
 from tests.tasks.report.examples import HOSTILE, cohort, validation_of, with_evidence
-from thyroflow.tasks.evaluation.evidence import Rival
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.extractor import Inputs
+from thyroflow.tasks.evaluation.evidence import ChampionRisks
 from thyroflow.tasks.learners.catalogue import learner_class
 from thyroflow.tasks.radiomics.extractor import CtRadiomics
 from thyroflow.tasks.report.baseline import baseline_tables
@@ -45,7 +45,9 @@ def page(folder):
 def test_the_files_hold_the_same_true_numbers(plain, tmp_path):
     outcome, risk = plain.evidence.cases.outcome, plain.evidence.risk
     age = 1 - plain.evidence.cases.data.table.age.rank(pct=True).to_numpy()
-    validation = with_evidence(plain, champion=Rival(1, age), compared={"covariates alone": risk})
+    validation = with_evidence(
+        plain, champion=ChampionRisks(1, age), compared={"covariates alone": risk}
+    )
     metrics = write_report(tmp_path, validation)
 
     document = json.loads((tmp_path / "metrics.json").read_text())
@@ -111,7 +113,7 @@ def test_odd_evidence_still_gets_a_report(request, base, oddity, tmp_path):
         cases=validation.evidence.cases.take(rows),
         risk=risk[rows],
         served=(validation.evidence.served & ~np.isnan(risk))[rows],
-        champion=Rival(1, np.full(len(rows), np.nan)),
+        champion=ChampionRisks(1, np.full(len(rows), np.nan)),
     )
     metrics = write_report(tmp_path, validation)
     assert np.isfinite(list(metrics.values())).all()

@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image
 
 from tests.tasks.slides import writers
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.glass import WHITE
 from thyroflow.tasks.slides.patches import PatchGrid, read_patches

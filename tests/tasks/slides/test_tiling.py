@@ -4,8 +4,8 @@ import openslide
 import pytest
 
 from tests.tasks.slides import writers
-from thyroflow.tasks.errors import CaseError
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.slides import tiling
 from thyroflow.tasks.slides.tiling import Tiler, write_tiles
 

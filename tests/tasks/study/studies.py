@@ -6,10 +6,11 @@ import io
 import pytest
 from openpyxl import Workbook
 
-from thyroflow.tasks.errors import InputError
-from thyroflow.tasks.extractor import Column, Extractor, Features
-from thyroflow.tasks.study.cohort import read_cases, read_cohort
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.extractor import Column, Extractor, Features
+from thyroflow.tasks.study.cohort import read_cohort
 from thyroflow.tasks.study.file import load_study
+from thyroflow.tasks.tables.cases import read_cases
 
 HEADER = ["patient_id", "age", "sex", "tsh", "site", "pathology"]
 ROWS = [
@@ -77,8 +78,8 @@ def cohort_of(folder, content=TABLE, settings=COHORT, name="cases.csv", **replac
 def later(folder, content, cohort=TABLE, settings=COHORT, name="new.csv", outcome=False):
     """The cases of a table that arrives after training."""
     study = study_of(save(folder, cohort), settings)
-    layout = read_cohort(study).layout
-    return read_cases(save(folder, content, name), layout, study.extractor, outcome=outcome)
+    schema = read_cohort(study).schema
+    return read_cases(save(folder, content, name), schema, study.extractor, outcome=outcome)
 
 
 def with_column(name, cells, table=TABLE):

@@ -17,10 +17,11 @@ from tests.tasks.study.studies import (
     study_of,
     with_column,
 )
-from thyroflow.tasks.learner import Learner
+from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.methods.clinical import Clinical
-from thyroflow.tasks.study.cohort import case_from_cells, read_cases, read_cohort, suspects
-from thyroflow.tasks.study.layout import Layout
+from thyroflow.tasks.study.cohort import read_cohort, suspects
+from thyroflow.tasks.tables.cases import case_from_cells, read_cases
+from thyroflow.tasks.tables.schema import TableSchema
 
 POSITIVE = 'positive = "malignant"\n'
 BLOOD = with_column("lym", [2, 4, 0, None, 1], with_column("neu", [3, 5, 1, 2, 6]))
@@ -37,7 +38,7 @@ class Adding(Learner):
     def groups_column(self):
         return self.groups
 
-    def fit(self, training, bench):
+    def fit(self, training, executor):
         raise NotImplementedError
 
 
@@ -89,7 +90,7 @@ def test_an_empty_id_rejects_its_case(tmp_path, name):
     cohort = cohort_of(tmp_path, with_column(name, ["a", "", "", "d", "e"]))
     assert [bool(case.problem) for case in cohort.cases] == [False, True, True, False, False]
     assert len({case.case_id for case in cohort.cases}) == 5
-    assert case_from_cells(cohort.cases[1].cells, "", cohort.layout, Clinical(), None).problem
+    assert case_from_cells(cohort.cases[1].cells, "", cohort.schema, Clinical(), None).problem
 
 
 def test_ids_that_look_alike_are_noted_by_row(tmp_path):
@@ -133,9 +134,9 @@ def test_wildcards_pass_over_what_must_not_reach_a_model(tmp_path):
         '[holdout]\ndate = "exam"\nfrom = 2024-01-01'
     )
     learner = Adding(add=("tsh",), groups="grade")
-    layout = cohort_of(tmp_path, table, settings, extractor=Imaging(), learner=learner).layout
-    assert layout.covariates == ("size [mm]", "age", "sex", "site")
-    assert layout.added == ("tsh",)
+    schema = cohort_of(tmp_path, table, settings, extractor=Imaging(), learner=learner).schema
+    assert schema.covariates == ("size [mm]", "age", "sex", "site")
+    assert schema.added == ("tsh",)
 
 
 def test_an_image_is_no_covariate(tmp_path):
@@ -155,8 +156,8 @@ def test_an_image_is_no_covariate(tmp_path):
     ],
 )
 def test_numbers_or_categories(tmp_path, cells, is_category):
-    layout = cohort_of(tmp_path, large(x=cells), 'covariates = "x"').layout
-    assert ("x" in layout.categorical) == is_category
+    schema = cohort_of(tmp_path, large(x=cells), 'covariates = "x"').schema
+    assert ("x" in schema.categorical) == is_category
 
 
 def test_names_and_numbers_with_units_are_not_categories(tmp_path):
@@ -164,7 +165,7 @@ def test_names_and_numbers_with_units_are_not_categories(tmp_path):
     assert "60 different values" in refusal(cohort_of, tmp_path, names, 'covariates = "*"')
     sizes = large(size=[f"{size} mm" for size in range(15)] * 4)
     assert 'units, such as "0 mm"' in refusal(cohort_of, tmp_path, sizes, 'covariates = "*"')
-    assert cohort_of(tmp_path, sizes, 'covariates = "*"\ncategorical = "size"').layout.categorical
+    assert cohort_of(tmp_path, sizes, 'covariates = "*"\ncategorical = "size"').schema.categorical
 
 
 def test_categories_keep_the_cohorts_spelling_and_unseen_ones_their_own(tmp_path):
@@ -179,7 +180,7 @@ def test_categories_keep_the_cohorts_spelling_and_unseen_ones_their_own(tmp_path
 
 def test_ratios(tmp_path):
     cohort = cohort_of(tmp_path, BLOOD, COHORT + NLR)
-    assert cohort.layout.covariates == ("age", "sex", "tsh", "site", "nlr")
+    assert cohort.schema.covariates == ("age", "sex", "tsh", "site", "nlr")
     assert [case.values["nlr"] for case in cohort.cases] == [1.5, 1.25, None, None, 6]
     assert [bool(case.problem) for case in cohort.cases] == [False, False, True, False, False]
     assert "column lym: nlr cannot be divided by 0" in cohort.cases[2].problem
@@ -187,13 +188,13 @@ def test_ratios(tmp_path):
 
 def test_a_ratio_that_a_candidate_adds_is_no_covariate(tmp_path):
     learner = Adding(add=("nlr", "age"))
-    layout = cohort_of(tmp_path, BLOOD, COHORT + NLR, learner=learner).layout
-    assert (layout.covariates, layout.added) == (("age", "sex", "tsh", "site"), ("nlr",))
+    schema = cohort_of(tmp_path, BLOOD, COHORT + NLR, learner=learner).schema
+    assert (schema.covariates, schema.added) == (("age", "sex", "tsh", "site"), ("nlr",))
 
 
 def test_an_added_name_may_be_a_feature_only_where_features_are_extracted(tmp_path):
     table, learner = with_column("image", "abcde"), Adding(add=("area",))
-    assert cohort_of(tmp_path, table, learner=learner, extractor=Imaging()).layout.added == ()
+    assert cohort_of(tmp_path, table, learner=learner, extractor=Imaging()).schema.added == ()
     assert 'no column "area"' in refusal(cohort_of, tmp_path, table, learner=learner)
 
 
@@ -228,8 +229,8 @@ def test_a_scoring_table_needs_only_what_the_model_reads(tmp_path):
     rules = 'eligible = { age = { max = 70 } }\n[holdout]\ncolumn = "site"\nvalues = "genève"\n'
     cohort = cohort_of(tmp_path, BLOOD, COHORT + rules + NLR, learner=Adding(groups="sex"))
     assert (cohort.cases[1].holdout_key, cohort.cases[1].group) == ("Genève", "M")
-    stored = Layout.model_validate_json(cohort.layout.model_dump_json())
-    assert stored == cohort.layout
+    stored = TableSchema.model_validate_json(cohort.schema.model_dump_json())
+    assert stored == cohort.schema
     assert not any(word in stored.model_dump_json() for word in ("007", "P-5", str(tmp_path)))
     new = save(tmp_path, "patient_id,neu,lym,age\na,3,2,71\n", "new.csv")
     (case,) = read_cases(new, stored.for_scoring(["nlr"]), Clinical(), outcome=False)
@@ -250,15 +251,15 @@ def test_the_outcome_of_a_later_table_is_ignored_unless_asked_for(tmp_path):
 def test_cells_read_again_give_the_same_case(tmp_path):
     cohort = cohort_of(tmp_path, as_csv(BLOOD, ";", ","), COHORT + 'decimal = ","\n' + NLR)
     for case in cohort.cases:
-        again = case_from_cells(case.cells, case.place, cohort.layout, Clinical(), case.outcome)
+        again = case_from_cells(case.cells, case.place, cohort.schema, Clinical(), case.outcome)
         assert again == case
 
 
 def test_cells_read_again_under_a_newer_layout(tmp_path):
     (old, *_) = later(tmp_path, as_csv(TABLE, ";", ","), settings=POSITIVE + 'covariates = "age"')
-    newer = cohort_of(tmp_path).layout
+    newer = cohort_of(tmp_path).schema
     assert case_from_cells(old.cells, "", newer, Clinical(), True).values["tsh"] == 1.677
-    wider = cohort_of(tmp_path, BLOOD, COHORT + NLR).layout
+    wider = cohort_of(tmp_path, BLOOD, COHORT + NLR).schema
     case = case_from_cells(old.cells, "scored earlier", wider, Clinical(), True)
     assert 'no column "neu", "lym"' in case.problem
     assert (case.case_id, case.place, case.outcome) == (old.case_id, "scored earlier", True)
@@ -267,7 +268,7 @@ def test_cells_read_again_under_a_newer_layout(tmp_path):
 def test_a_doubtful_cell_stays_doubtful_when_read_again(tmp_path):
     text = "patient_id;age;sex;site;tsh\na;46,5;F;Bern;1.234"
     (old,) = later(tmp_path, text, settings=POSITIVE + 'covariates = "age"')
-    again = case_from_cells(old.cells, "", cohort_of(tmp_path).layout, Clinical(), None)
+    again = case_from_cells(old.cells, "", cohort_of(tmp_path).schema, Clinical(), None)
     assert "1.234 or 1234" in again.problem
 
 
@@ -289,7 +290,7 @@ def test_suspects(tmp_path):
 def test_a_thousand_columns(tmp_path):
     table = large(**{f"f{n}": np.arange(60) * n / 8 for n in range(1000)})
     cohort = cohort_of(tmp_path, table, 'covariates = "f*"')
-    assert len(cohort.layout.covariates) == 1000
+    assert len(cohort.schema.covariates) == 1000
     assert cohort.cases[59].values["f999"] == 59 * 999 / 8
 
 

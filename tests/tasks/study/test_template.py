@@ -26,8 +26,8 @@ def test_real_patients_in_a_titled_workbook_need_no_edit(tmp_path, data):
     cohort = read_cohort(load_study(proposed(tmp_path, save(tmp_path, rows, "nodules.xlsx"))))
     assert len({case.patient_id for case in cohort.cases}) == 724
     assert sum(case.outcome for case in cohort.cases) == 819
-    assert set(cohort.layout.covariates) == set(frame) - {"id", "mal"}
-    assert cohort.layout.categorical == ("site", "echo_strength", "composition")
+    assert set(cohort.schema.covariates) == set(frame) - {"id", "mal"}
+    assert cohort.schema.categorical == ("site", "echo_strength", "composition")
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_real_patients_in_a_titled_workbook_need_no_edit(tmp_path, data):
 )
 def test_real_imaging_tables_need_no_edit(tmp_path, data, method, table, covariates):
     cohort = read_cohort(load_study(proposed(tmp_path, data / table, method)))
-    assert cohort.layout.covariates == covariates
+    assert cohort.schema.covariates == covariates
     assert all(set(case.files) == {"image", "mask"} and not case.problem for case in cohort.cases)
 
 
@@ -50,7 +50,7 @@ def test_cases_are_not_assumed_to_be_patients(tmp_path, data):
         "# one_case_per_patient = false", "one_case_per_patient = true"
     )
     cohort = read_cohort(load_study(save(tmp_path, text, "study.toml")))
-    assert (len(cohort.cases), cohort.layout.covariates) == (304, ())
+    assert (len(cohort.cases), cohort.schema.covariates) == (304, ())
 
 
 def test_what_is_no_covariate_is_left_out(tmp_path):

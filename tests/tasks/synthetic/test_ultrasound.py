@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from thyroflow.tasks.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.auc import auc_interval
-from thyroflow.tasks.extractor import Inputs
 from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.synthetic import demo_of
 from thyroflow.tasks.ultrasound.extractor import UltrasoundRadiomics
-from thyroflow.tasks.workbench import Loop
 
 DEMO = demo_of("ultrasound-radiomics")
 FILES = ["image", "mask", "thyroid_mask", "muscle_mask"]
@@ -39,5 +39,5 @@ def test_the_demo_cohort_can_be_learnt(tmp_path):
     data = Dataset(features.join(table[list(DEMO.covariates)]), DEMO.covariates, tuple(features))
     cases = Labelled(data, table.malignant.to_numpy() == 1, np.arange(len(table)))
     training, held_out = (cases.take(rows) for rows in np.split(cases.patients, [240]))
-    risk = ConsensusSvm().fit(training, Loop()).model.predict(held_out.data).risk
+    risk = ConsensusSvm().fit(training, SerialExecutor()).model.predict(held_out.data).risk
     assert auc_interval(held_out.outcome, risk, held_out.patients).low > 0.7

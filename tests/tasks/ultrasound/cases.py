@@ -5,7 +5,7 @@ import pydicom
 from PIL import Image
 from pydicom.uid import ExplicitVRLittleEndian, UltrasoundImageStorage, generate_uid
 
-from thyroflow.tasks.extractor import Inputs
+from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.synthetic.ultrasound import Phantom, render
 from thyroflow.tasks.ultrasound.extractor import BOX, UltrasoundRadiomics
 

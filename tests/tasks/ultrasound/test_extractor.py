@@ -8,7 +8,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.tasks.ultrasound.cases import case, dicom, measured, region, saved
-from thyroflow.tasks.errors import CaseError, InputError
+from thyroflow.tasks.core.errors import CaseError, InputError
 from thyroflow.tasks.synthetic.ultrasound import Phantom, render, with_callipers
 from thyroflow.tasks.ultrasound.extractor import UltrasoundRadiomics
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from tests.tasks.ultrasound.cases import measured
-from thyroflow.tasks.errors import CaseError
+from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.synthetic.ultrasound import Phantom, render, with_callipers
 
 SCAN = render(Phantom())

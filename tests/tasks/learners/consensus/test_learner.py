@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from thyroflow.tasks.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import auc
 from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.learners.consensus.fitting import _best_elsewhere
-from thyroflow.tasks.workbench import Loop
 
 PLANTED = tuple(f"margin_{n}" for n in range(8))
 
@@ -36,7 +36,7 @@ def frame(table):
 
 @pytest.fixture(scope="module")
 def fit():
-    return ConsensusSvm().fit(cohort(300, 600, seed=0), Loop())
+    return ConsensusSvm().fit(cohort(300, 600, seed=0), SerialExecutor())
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,7 @@ def test_a_handful_of_covariates_are_all_used():
     whole = cohort(300, 0, seed=3, planted=("age", "size", "tirads"))
     site = np.where(whole.outcome ^ (np.arange(300) % 4 == 0), "upper", "lower")
     table = whole.data.table.assign(site=site)
-    fit = ConsensusSvm().fit(replace(whole, data=Dataset(table, tuple(table))), Loop())
+    fit = ConsensusSvm().fit(replace(whole, data=Dataset(table, tuple(table))), SerialExecutor())
     assert set(fit.model.inputs) == set(table)
     families = frame([block for block in blocks_of(fit.sections()) if block.kind == "table"][2])
     assert families["features before"].to_dict() == {"demographic": 3, "position": 1}
@@ -104,13 +104,13 @@ def test_a_handful_of_covariates_are_all_used():
 def test_with_nothing_that_varies_the_risk_is_the_prevalence():
     table = pd.DataFrame({"echo_a": np.ones(40), "echo_b": np.nan})
     flat = Labelled(Dataset(table, features=tuple(table)), np.arange(40) < 10, np.arange(40))
-    fit = ConsensusSvm().fit(flat, Loop())
+    fit = ConsensusSvm().fit(flat, SerialExecutor())
     assert fit.model.predict(flat.data).risk == pytest.approx(0.25, abs=0.02)
     assert "prevalence" in blocks_of(fit.sections())[0].text
 
 
 @dataclass(frozen=True)
-class TwoProcesses(Loop):
+class TwoProcesses(SerialExecutor):
     pool: ProcessPoolExecutor = None
 
     def map(self, function, shared, items, *, gpu=False):

@@ -1,0 +1,63 @@
+"""A worker process: it runs one item at a time, and can be killed without harm to any other."""
+
+import functools
+import os
+import sys
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from thyroflow.infra.execution.messages import Load, Metric, Pickled, Raised, Returned
+
+OUT_OF_MEMORY = 86
+
+
+def _raised(error: BaseException) -> Raised:
+    trace = "".join(traceback.format_exception(error))
+    error.add_note(f"On a worker:\n{trace}")
+    with suppress(Exception):
+        sealed = Pickled(error)
+        sealed.open()
+        return Raised(sealed)
+    return Raised(Pickled(RuntimeError(trace)))
+
+
+def _log_metric(pipe: "Connection[Any, Any]", name: str, value: float, step: int) -> None:
+    pipe.send(Metric(name, float(value), int(step)))
+
+
+def main(pipe: "Connection[Any, Any]") -> None:
+    os.set_inheritable(pipe.fileno(), False)
+    known = set(sys.path)
+    extra = os.environ.get("THYROFLOW_IMPORT_PATH", "").split(os.pathsep)
+    sys.path.extend(path for path in extra if path and path not in known)
+    # If the machine runs out of memory, Linux should end this process and not a server.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    work: Any = None
+    while True:
+        request = pipe.recv()
+        answer: Returned | Raised
+        try:
+            if isinstance(request, Load):
+                work = None  # Lets go of the last one first.
+                work, value = functools.partial(*request.work.open()), None
+            elif request.place:
+                value = work(
+                    request.item.open(), *request.place, functools.partial(_log_metric, pipe)
+                )
+            else:
+                value = work(request.item.open())
+            answer = Returned(Pickled(value))
+        except MemoryError:
+            os._exit(OUT_OF_MEMORY)
+        except Exception as error:
+            answer = _raised(error)
+        request = value = None
+        pipe.send(answer)
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))

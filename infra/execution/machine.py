@@ -1,0 +1,105 @@
+"""Dask's scheduler and workers as thyroflow runs them: TLS only, no web pages, nothing on disk."""
+
+import os
+import shutil
+import socket
+import subprocess
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+import dask.config
+from dask.system import CPU_COUNT
+from distributed import Scheduler, Security, Worker
+from distributed.comm.addressing import get_address_host
+from distributed.system import MEMORY_LIMIT
+from distributed.utils import get_ip
+
+from thyroflow.infra.execution.pool import Pool
+from thyroflow.infra.release import RELEASE
+from thyroflow.infra.settings import Settings
+
+RELEASE_KEY = "thyroflow-release"
+_BYTES_PER_PROCESS = 10**9
+_CONFIG = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # It would drop a worker's copy of the shared argument between two batches.
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.scheduler.work-stealing": False,
+    # No work runs in a worker's own process, so one that is silent this long is gone.
+    "distributed.scheduler.worker-ttl": "60s",
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.comm.timeouts.connect": "10s",
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    processes: int
+    """Those without a GPU."""
+    gpus: Sequence[str]
+    memory: int | None
+
+
+def gpus() -> list[str]:
+    """This machine's NVIDIA devices, as CUDA_VISIBLE_DEVICES names them."""
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [device for device in visible.split(",") if device not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False)
+    return listed.stdout.split() if listed.returncode == 0 else []
+
+
+def plan(settings: Settings, devices: Sequence[str], processes: int | None = None) -> Plan:
+    """One process for each core, as far as memory goes. Those with a GPU count among them."""
+    fitting = max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_PROCESS))
+    total = processes or settings.workers or fitting
+    return Plan(max(0, total - len(devices)), devices, settings.worker_memory)
+
+
+@asynccontextmanager
+async def scheduler(host: str, port: int, tls: Security) -> AsyncIterator[Scheduler]:
+    with dask.config.set(_CONFIG):
+        async with Scheduler(
+            host=host,
+            port=port,
+            protocol="tls",
+            security=tls,
+            dashboard=False,
+            dashboard_address="127.0.0.1:0",
+        ) as running:
+            running.set_metadata([RELEASE_KEY], RELEASE)
+            yield running
+
+
+@asynccontextmanager
+async def workers(address: str, tls: Security, plan: Plan) -> AsyncIterator[list[Worker]]:
+    """One Dask worker for each GPU and one for the other processes, which share its data."""
+    shares = [(device, 1) for device in plan.gpus] + [("", plan.processes)] * bool(plan.processes)
+    # Listen only on the network that leads to the scheduler, not on all of them.
+    host = get_ip(get_address_host(address))
+    async with AsyncExitStack() as stack:
+        stack.enter_context(dask.config.set(_CONFIG))
+        started = []
+        for number, (device, threads) in enumerate(shares):
+            worker = Worker(
+                address,
+                name=f"{socket.gethostname()}-{os.getpid()}-{number}",
+                host=host,
+                security=tls,
+                nthreads=threads,
+                resources={"GPU": 1} if device else None,
+                memory_limit=0,
+                dashboard_address="127.0.0.1:0",
+                death_timeout=20,
+            )
+            await stack.enter_async_context(worker)
+            Pool(worker, plan.memory, device)
+            started.append(worker)
+        yield started

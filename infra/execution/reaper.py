@@ -1,0 +1,100 @@
+"""Child processes that cannot outlive their parent, even one that gets SIGKILL.
+
+The parent starts this file as a small process of its own, and puts its children in that
+process's group. When the parent is gone, the guardian kills the group.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+_LOOK_SECONDS = 0.5
+
+
+class ProcessReaper:
+    def __init__(self, holding: Sequence[int] = (), *, every_descendant: bool = False) -> None:
+        """The locks in `holding` stay taken until all that was spawned is dead.
+
+        `every_descendant` also covers processes that libraries start, such as Prefect's flow runs.
+        """
+        self._holding = tuple(holding)
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__, str(os.getpid()), str(int(every_descendant))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=self._holding,
+            process_group=0,
+        )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def spawn(
+        self, module: str, *arguments: str, pass_fds: Sequence[int] = (), **options: Any
+    ) -> "subprocess.Popen[bytes]":
+        """Run a Python module. Ctrl-C does not reach it, so the parent can wind down first."""
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *arguments],
+            stdin=subprocess.DEVNULL,
+            pass_fds=(*self._holding, *pass_fds),
+            process_group=self._process.pid,
+            **options,
+        )
+
+    def close(self) -> None:
+        """Kill all that was spawned."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.communicate()
+
+
+def kill_tree(process: "subprocess.Popen[bytes]") -> None:
+    """Kill a child and its descendants, and wait until they are dead."""
+    import psutil
+
+    descendants = []
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            descendants = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    for descendant in descendants:
+        with suppress(psutil.Error):
+            descendant.kill()
+    process.wait()
+    deadline = time.monotonic() + 5
+    for descendant in descendants:
+        with suppress(psutil.Error):
+            while descendant.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+
+
+def _guard(parent: int, every_descendant: bool) -> None:
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    descendants = []
+    try:
+        # The pipe closes with the parent, unless a fork of the parent still holds it.
+        while not select.select([0], [], [], _LOOK_SECONDS)[0] and os.getppid() == parent:
+            if every_descendant:
+                import psutil
+
+                seen = psutil.Process(parent).children(recursive=True)
+                if os.getppid() == parent:
+                    descendants = [each for each in seen if each.pid != os.getpid()]
+    finally:
+        for descendant in descendants:
+            with suppress(Exception):
+                descendant.kill()
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    _guard(int(sys.argv[1]), sys.argv[2] == "1")

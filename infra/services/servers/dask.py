@@ -1,0 +1,23 @@
+"""The local cluster: a scheduler and this machine's workers, on loopback, in the working folder."""
+
+import asyncio
+from pathlib import Path
+
+from thyroflow.infra.execution import machine
+from thyroflow.infra.execution.certificates import security
+from thyroflow.infra.settings import Settings
+from thyroflow.infra.storage import atomic_write
+
+
+async def main() -> None:
+    tls = security(Path("tls"))
+    async with machine.scheduler("127.0.0.1", 0, tls) as scheduler:
+        plan = machine.plan(Settings(), machine.gpus())
+        async with machine.workers(scheduler.address, tls, plan):
+            with atomic_write(Path("scheduler").absolute()) as draft:
+                draft.write_text(scheduler.address)
+            await scheduler.finished()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

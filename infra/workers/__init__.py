@@ -1,1 +1,0 @@
-"""The workers' side of the cluster."""

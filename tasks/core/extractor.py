@@ -1,0 +1,126 @@
+"""The first seam: from one case's files to its features."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyroflow.tasks.core.options import Options
+
+Part = tuple[int | float | str, ...]
+"""What tells one part of a case from another, such as a region's corner. It holds no path."""
+
+Arrays = Mapping[str, NDArray[Any]]
+"""Named arrays. Once cached they are mapped from disk on access, and cheap to send to workers."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the case table that an extractor reads."""
+
+    name: str
+    kind: Literal["image", "mask", "number", "text"]
+    """Cases that share the bytes of an `image` count as one patient's."""
+    required: bool = True
+    training_only: bool = False
+
+    @property
+    def is_file(self) -> bool:
+        return self.kind in ("image", "mask")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that an extractor may know of a case, by column. Empty cells are absent."""
+
+    files: Mapping[str, Path]
+    """Files or folders that exist on this machine."""
+    numbers: Mapping[str, float] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What was measured on a part or on a whole case."""
+
+    values: Mapping[str, float] = field(default_factory=dict)
+    """NaN where a value cannot be computed; never infinite."""
+    replicates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    """The values again, by who drew the other mask: `repeat` or `second`."""
+    arrays: tuple[Arrays, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What the user should know of a case that is used all the same; shown in `reason`."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """A picture of what was measured, for `check` and `explain`."""
+
+    caption: str
+    pixels: NDArray[np.uint8]
+    """(y, x, RGB), at most about 1,000 pixels a side."""
+    attachments: Mapping[str, str] = field(default_factory=dict)
+    """Text files to write beside the picture, by suffix, such as `.geojson`."""
+
+
+class Extractor(Options):
+    """Plans a case's parts, measures each and combines them. Its fields are `[features]`.
+
+    It never sees the outcome or another case. Any step raises `CaseError` for a bad case.
+    """
+
+    cache_name: ClassVar[str]
+    """Its name in cache keys, which ledgers keep. It stays when the class is renamed."""
+    always_keyed: ClassVar[tuple[str, ...]] = ()
+    """The options of its first release. Later ones enter a key only when they are not default."""
+    revision: ClassVar[int] = 1
+    """Raised when any case's features change. Stored versions are then gated again."""
+    comparable_since: ClassVar[int] = 1
+    """The oldest revision whose features may be trained on beside today's, for lack of files."""
+
+    def signature(self, revision: int) -> tuple[str, int, dict[str, Any]]:
+        """All of the extractor that a cache key depends on."""
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        keyed = self.model_dump(mode="json", include={*self.always_keyed, *changed})
+        return self.cache_name, revision, keyed
+
+    @abstractmethod
+    def columns(self) -> tuple[Column, ...]:
+        """The columns to read. With none there is nothing to extract."""
+
+    def column_names(self) -> list[str]:
+        return [column.name for column in self.columns()]
+
+    def check_columns(self, present: Collection[str]) -> None:
+        """Raise `InputError` where a table needs one of several optional columns and has none."""
+
+    def settled(self, present: Collection[str]) -> Self:
+        """With the options resolved that depend on which file columns a cohort fills."""
+        return self
+
+    def companions(self, path: Path) -> Sequence[Path]:
+        """Other files or folders that are read with `path`, such as a `.mhd` file's `.raw`."""
+        return ()
+
+    def plan(self, inputs: Inputs) -> Sequence[Part]:
+        return [()]
+
+    @abstractmethod
+    def measure(self, inputs: Inputs, part: Part) -> Features: ...
+
+    def combine(self, parts: Sequence[Features]) -> Features:
+        """Join the measured parts, which come in the order of the plan."""
+        (whole,) = parts
+        return whole
+
+    def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
+        """Pictures of a case whose combined features are `features`."""
+        return ()
+
+    def extract(self, inputs: Inputs) -> Features:
+        """All three steps in this process, with no cache."""
+        return self.combine([self.measure(inputs, part) for part in self.plan(inputs)])

@@ -1,0 +1,1 @@
+"""From extracted cases to output rows."""

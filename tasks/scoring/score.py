@@ -1,0 +1,83 @@
+"""What became of a case, and the output tables that say so."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+import pandas as pd
+
+from thyroflow.tasks.scoring.feature_table import Measured, feature_names, feature_table
+
+_FIRST = ["case_id", "patient_id", "status", "reason"]
+
+
+class Status(StrEnum):
+    SCORED = "scored"
+    REJECTED = "rejected"
+    """The input is bad."""
+    ABSTAINED = "abstained"
+    """The model does not cover this case."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One output row. Only a scored case has a risk and thresholds."""
+
+    case_id: str
+    patient_id: str
+    status: Status
+    reason: str = ""
+    risk: float | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    """By rule; the first one makes the call."""
+
+    @property
+    def calls(self) -> dict[str, bool]:
+        if self.risk is None:
+            return {}
+        return {rule: self.risk >= threshold for rule, threshold in self.thresholds.items()}
+
+    @property
+    def call(self) -> bool | None:
+        return next(iter(self.calls.values()), None)
+
+
+def score_table(scores: Sequence[Score], rules: Sequence[str]) -> pd.DataFrame:
+    calls = [score.calls for score in scores]
+
+    def called(rule: str) -> "pd.Series[str]":
+        words = {True: "positive", False: "negative", None: None}
+        return pd.Series([words[call.get(rule)] for call in calls], dtype="str")
+
+    rows = [(s.case_id, s.patient_id, s.status.value, s.reason) for s in scores]
+    table = pd.DataFrame(rows, columns=_FIRST, dtype="str")
+    table["risk"] = pd.Series([score.risk for score in scores], dtype=float)
+    table["call"] = called(rules[0])
+    table["threshold"] = pd.Series(
+        [s.thresholds.get(rules[0], math.nan) for s in scores], dtype=float
+    )
+    for rule in rules[1:]:
+        table[f"call_{rule}"] = called(rule)
+    return table
+
+
+def stamped(table: pd.DataFrame, version: int, at: datetime) -> pd.DataFrame:
+    return table.assign(model_version=version, scored_at=at.isoformat(timespec="seconds"))
+
+
+def extraction_table(cases: Sequence[Measured], covariates: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (
+            case.case.case_id,
+            case.case.patient_id,
+            "rejected" if case.problem else "extracted",
+            case.problem or " ".join(case.features.notes),
+        )
+        for case in cases
+    ]
+    features = feature_table([case.features.values for case in cases], feature_names(cases))
+    return pd.concat(
+        [pd.DataFrame(rows, columns=_FIRST, dtype="str"), covariates, features], axis=1
+    )

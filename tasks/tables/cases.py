@@ -1,0 +1,49 @@
+"""Reading cases as a version's cohort was read: from a table, or from the ledger."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.tables.cells import Exact
+from thyroflow.tasks.tables.columns import Columns
+from thyroflow.tasks.tables.numerals import numeral
+from thyroflow.tasks.tables.rows import Rows
+from thyroflow.tasks.tables.schema import TableSchema
+from thyroflow.tasks.tables.table import Source, Table
+
+
+def read_cases(
+    source: Source, schema: TableSchema, extractor: Extractor, *, outcome: bool
+) -> tuple[Case, ...]:
+    """Every row, in order. A DataFrame's relative paths start at the working folder."""
+    start = Path() if isinstance(source, pd.DataFrame) else source.parent
+    columns = Columns.read(source, schema, extractor.column_names())
+    return Rows(columns, extractor, start.absolute(), training=False).cases(outcome=outcome)
+
+
+def case_from_cells(
+    cells: Mapping[str, str],
+    place: str,
+    schema: TableSchema,
+    extractor: Extractor,
+    outcome: bool | None,
+) -> Case:
+    """Read an earlier `Case.cells` again. Whatever is wrong with it is the case's `problem`."""
+    exact = [
+        [Exact(cell) if numeral(cell) and "," not in cell else cell] for cell in cells.values()
+    ]
+    unmapped = {name: header for name, header in schema.columns.items() if name not in cells}
+    columns = Columns(
+        Table("the case", list(cells), exact, [1]), schema.model_copy(update={"columns": unmapped})
+    )
+    try:
+        (case,) = Rows(columns, extractor, None, training=False).cases(outcome=False)
+    except InputError as error:
+        ids = cells["case_id"], cells["patient_id"]
+        case = Case(*ids, place, cells, {}, {}, {}, {}, problem=str(error))
+    return replace(case, place=place, outcome=outcome)

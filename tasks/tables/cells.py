@@ -1,0 +1,57 @@
+"""Every cell is text, whichever format it came from."""
+
+from datetime import date, datetime, time
+from decimal import Decimal
+
+import numpy as np
+
+from thyroflow.tasks.core.text import trimmed
+
+_BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>"})
+SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
+
+
+class Exact(str):
+    """A number or date that its file stored as such, so that its spelling is not in doubt."""
+
+    __slots__ = ()
+
+
+class Unsaved(str):
+    """A formula whose workbook does not hold its result."""
+
+    __slots__ = ()
+
+
+def is_blank(cell: str) -> bool:
+    """Whether it is empty, or is how a program writes an empty value. Not for IDs."""
+    return cell.lower() in _BLANKS
+
+
+def spelt(number: float) -> str:
+    return repr(number + 0.0).removesuffix(".0")
+
+
+def cell_of(value: object) -> str:
+    """The text of a value from a workbook, a Parquet file or a DataFrame."""
+    match value:
+        case None:
+            return ""
+        case str():
+            return trimmed(value)
+        case bool() | np.bool_():
+            return "TRUE" if value else "FALSE"
+        case int() | np.integer():
+            return Exact(value)
+        case float() | np.floating():
+            # By way of its text, a 32-bit 4.34 stays 4.34.
+            return Exact(spelt(float(str(value))))
+        case Decimal():
+            return Exact(f"{value.normalize():f}")
+        case datetime() if value.time() != time():
+            return Exact(f"{value:%Y-%m-%d %H:%M:%S}")
+        case date():
+            return Exact(f"{value:%Y-%m-%d}")
+        case bytes():
+            return trimmed(value.decode(errors="replace"))
+    return trimmed(str(value))

@@ -1,0 +1,82 @@
+"""Tables saved as text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.text import read_text, trimmed
+from thyroflow.tasks.tables.grid import HEAD_ROWS, Grid, Row, find_header
+from thyroflow.tasks.tables.limits import check_shape
+from thyroflow.tasks.tables.output import unguarded
+
+_HEAD_CHARACTERS = 2_000_000
+_FORCED_TEXT = re.compile(r'="([^"]*)"')  # How exports make Excel keep leading zeros.
+
+
+def read_delimited(path: Path, wanted: Collection[str], words: Iterable[str]) -> Grid:
+    text = read_text(path, words).rstrip("\x1a")
+    start = text[:_HEAD_CHARACTERS]
+    delimiter = max(",;\t|", key=lambda each: _fit(start, each, wanted))
+    rows = _rows(text, delimiter, path.name)
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        raise InputError(f"{path.name} is empty. It needs a header and a row for each case.")
+    position, _ = find_header(head, wanted)
+    _, header = head[position]
+    # Excel saves formatted rows and columns even when they are empty.
+    lines = sum(bool(line.strip(f'{delimiter}" \n')) for line in io.StringIO(text, newline=None))
+    check_shape(path.name, lines - position - 1, sum(map(bool, header)))
+    return Grid(path.name, header, [*head[position + 1 :], *rows], delimiter)
+
+
+def _fit(start: str, delimiter: str, wanted: Collection[str]) -> tuple[int, int]:
+    """How many wanted columns this delimiter finds, and how wide a header."""
+    head: list[Row] = []
+    with suppress(InputError):  # The wrong delimiter misplaces quotes.
+        head.extend(islice(_rows(start, delimiter, ""), HEAD_ROWS))
+    if not head:
+        return 0, 0
+    position, matches = find_header(head, wanted)
+    width = len(head[position][1])
+    return matches, sum(width - 1 for _, cells in head[position:] if len(cells) == width)
+
+
+def _rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    trim = str.strip if text.isascii() else trimmed
+    has_guards = "'" in text or '="' in text
+    number = line = 0
+    try:
+        for number, cells in enumerate(reader, start=1):
+            if reader.line_num > line + 1 and _swallows_rows(cells, delimiter):
+                number -= 1
+                raise csv.Error
+            line = reader.line_num
+            cells = list(map(trim, cells))
+            if any(cells):
+                yield number, [_plain(cell) for cell in cells] if has_guards else cells
+    except csv.Error:
+        raise InputError(
+            f'{name} row {number + 1}: a quotation mark (") opens a value that runs over the '
+            "rows below. Close or remove it."
+        ) from None
+
+
+def _swallows_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether a cell of several lines holds other cases, where a remark would hold words."""
+    return any(
+        line.count(delimiter) >= max(1, len(cells) - 1)
+        for cell in cells
+        for line in cell.splitlines()[1:]
+    )
+
+
+def _plain(cell: str) -> str:
+    forced = _FORCED_TEXT.fullmatch(cell)
+    return forced[1] if forced else unguarded(cell)

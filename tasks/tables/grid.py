@@ -1,0 +1,85 @@
+"""Finding the table on a sheet, below its title and above its footnotes."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from thyroflow.tasks.core.text import header_key
+from thyroflow.tasks.tables.numerals import numeral
+
+HEAD_ROWS = 50
+"""How many filled rows are searched for the header."""
+
+Row = tuple[int, list[str]]
+"""The number that a spreadsheet shows beside it, and its cells."""
+
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median)( ?:| ?\(.*\))?", re.I)
+_BELOW_SUMMARY = ("sd", "n", "count", "min", "max")
+"""By themselves these could be a patient's initials or name."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A header and the filled rows under it."""
+
+    name: str
+    header: list[str]
+    rows: list[Row]
+    delimiter: str | None = None
+    sheet: str | None = None
+
+
+def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]:
+    """The header's position in `head`, and how many of the `wanted` header keys it has.
+
+    Where no row has any, it is the first row of names that is about as wide as the table.
+    """
+    names = [{header_key(c) for c in cells if c and not numeral(c)} for _, cells in head]
+    matches = [sum(key in wanted for key in keys) for keys in names]
+    widths = sorted(sum(map(bool, cells)) for _, cells in head)
+    wide = 0.75 * widths[len(widths) * 3 // 4]
+    best = max(range(len(head)), key=lambda row: (matches[row], len(names[row]) >= wide))
+    return best, matches[best]
+
+
+def without_footer(grid: Grid) -> tuple[list[Row], list[int]]:
+    """The rows of cases, and the numbers of the totals and remarks that follow them."""
+    # Files that were joined repeat the header.
+    rows = [row for row in grid.rows if any(row[1]) and row[1] != grid.header]
+    width, end = sum(map(bool, grid.header)), len(rows)
+    for position in range(len(rows) - 1, max(0, len(rows) - HEAD_ROWS), -1):
+        number, cells = rows[position]
+        filled = [cell for cell in cells if cell]
+        words = len(filled[0].split())
+        apart = number > rows[position - 1][0] + 1
+        remark = width > 2 and (
+            (len(filled) == 1 and (words > 2 or filled[0][0] in "#*("))
+            or (len(filled) <= 2 and filled[0].endswith(":"))
+            or (len(filled) == 1 and apart and words > 1)
+        )
+        if remark or _SUMMARY.fullmatch(filled[0]):
+            end = position
+        elif filled[0].lower() not in _BELOW_SUMMARY:
+            break
+    return rows[:end], [number for number, _ in rows[end:]]
+
+
+def misaligned(grid: Grid, rows: list[Row]) -> dict[int, str]:
+    """By position, the lines of a delimited file whose cells may stand under the wrong headers."""
+    if grid.delimiter is None:
+        return {}
+    width = max(position for position, header in enumerate(grid.header) if header) + 1
+    short = sum(len(cells) < width for _, cells in rows)
+    padded = sum(len(cells) >= width and not cells[width - 1] for _, cells in rows)
+    # Some programs leave off a line's last empty cells or add one, but then they always do.
+    drops_cells = short > max(1, padded)
+    adds_cell = len(rows) > 1 and all(cells[len(grid.header) :] == [""] for _, cells in rows)
+    faults = {}
+    for position, (_, cells) in enumerate(rows):
+        too_long = len(cells) > len(grid.header) and not adds_cell
+        if too_long or (len(cells) < width and not drops_cells):
+            faults[position] = (
+                f"the row has {len(cells)} cells and the header has {len(grid.header)}. "
+                "Give it one cell for each column, and quote a value that holds the separator."
+            )
+    return faults

@@ -1,0 +1,44 @@
+"""Names for cases whose table gives them none."""
+
+import hashlib
+import posixpath
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from thyroflow.tasks.core.text import folded, header_key
+from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.tables.dates import written
+from thyroflow.tasks.tables.numerals import numeral
+
+
+def generated_ids(patients: Sequence[str], columns: Mapping[str, list[str]]) -> list[str]:
+    """Each patient's ID with a digest of the row. Identical rows go on with -2, -3."""
+    keyed = []
+    for name in sorted(columns, key=lambda name: (header_key(name), name)):
+        prefix = f"{header_key(name)}\x1f"
+        keys = {
+            cell: "" if is_blank(cell) else f"{prefix}{_key(cell)}\x1e"
+            for cell in set(columns[name])
+        }
+        keyed.append([keys[cell] for cell in columns[name]])
+    seen: Counter[str] = Counter()
+    names = []
+    for patient, *row in zip(patients, *keyed, strict=True):
+        digest = hashlib.sha256("".join(row).encode(errors="replace")).hexdigest()[:8]
+        name = f"{patient}-{digest}" if patient else digest
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+    return names
+
+
+def _key(cell: str) -> str:
+    """The same for both readings of 1,234 or 01/02/2024.
+
+    Other rows settle which reading holds, and a case must keep its name when rows are added.
+    """
+    if found := numeral(cell):
+        value = found.value + 0.0
+        return f"{value / 1000 if value.is_integer() and 1e3 <= abs(value) < 1e6 else value:.15g}"
+    if (when := written(cell)) and (day := when.read("day-first")):
+        return f"{day.year} {sorted((day.month, day.day))}{when.time}"
+    return posixpath.normpath(folded(cell).strip('"').replace("\\", "/"))

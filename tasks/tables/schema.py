@@ -1,0 +1,69 @@
+"""How the cohort was read, kept with each version so that later tables are read the same way."""
+
+from collections.abc import Collection
+from typing import Self
+
+from pydantic import Field
+
+from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.study.spec import Eligible, Strata
+from thyroflow.tasks.tables.dates import Order
+from thyroflow.tasks.tables.numerals import Mark
+
+
+class TableSchema(Options):
+    """It goes to MLflow, so it holds no path and no patient's ID."""
+
+    outcome: str
+    positive: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
+    columns: dict[str, str] = Field(default_factory=dict)
+    """The table's header for a name, where they differ."""
+    one_case_per_patient: bool = False
+    covariates: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    """What the learner needs in `Case.values` besides the covariates."""
+    categorical: tuple[str, ...] = ()
+    """Those of `covariates` and `added` that are text. The others are numbers."""
+    spellings: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The labels of each column that is read as categories."""
+    ratios: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    eligible: dict[str, Eligible] = Field(default_factory=dict)
+    strata: Strata | None = None
+    groups: str | None = None
+    holdout_date: str | None = None
+    holdout_column: str | None = None
+    sheet: str | None = None
+    decimal: Mark | None = None
+    usual_decimal: Mark | None = None
+    """The mark that the cohort showed, for a later table too short to show its own."""
+    dates: Order | None = None
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that every table must have, besides IDs and the extractor's."""
+        sources = (self.ratios.get(name, (name,)) for name in self._read)
+        return tuple(dict.fromkeys(column for source in sources for column in source))
+
+    @property
+    def _read(self) -> tuple[str, ...]:
+        strata = (self.strata.column,) if self.strata else ()
+        return (*self.covariates, *self.added, *self.eligible, *strata)
+
+    def for_scoring(self, inputs: Collection[str]) -> Self:
+        """Without what only training reads, for a model that reads `inputs`."""
+        inputs = set(inputs)
+        narrow = self.model_copy(
+            update={
+                key: tuple(name for name in getattr(self, key) if name in inputs)
+                for key in ("covariates", "added", "categorical")
+            }
+            | dict.fromkeys(("groups", "holdout_date", "holdout_column"))
+        )
+        read = set(narrow._read)
+        return narrow.model_copy(
+            update={
+                key: {name: value for name, value in getattr(self, key).items() if name in read}
+                for key in ("spellings", "ratios")
+            }
+        )
