@@ -19,9 +19,9 @@ from tests.tasks.evaluation.xi2022 import read_cohort, split
 from thyroflow.tasks.core.dataset import Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.gate import judge
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.verdict import Verdict
 from thyroflow.tasks.learners.logistic import Logistic
-from thyroflow.tasks.study.spec import Limits
 
 
 def rates(cohort: Labelled, patients: int, draws: int) -> dict[str, float]:

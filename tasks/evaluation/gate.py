@@ -9,10 +9,10 @@ from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval, patient
 from thyroflow.tasks.evaluation.calibration import calibration
 from thyroflow.tasks.evaluation.estimate import Estimate, shown
 from thyroflow.tasks.evaluation.evidence import Evidence
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.sample_size import patients_to_show
 from thyroflow.tasks.evaluation.verdict import Check, GateResult, Verdict
 from thyroflow.tasks.scoring.scorer import TOLERANCE
-from thyroflow.tasks.study.spec import Limits
 
 _MORE_PATIENTS = "Add patients and train again, or run validate on a larger cohort."
 

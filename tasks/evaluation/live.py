@@ -9,7 +9,7 @@ from thyroflow.tasks.evaluation.auc import auc_interval, patients_by_outcome
 from thyroflow.tasks.evaluation.calibration import Calibration, calibration
 from thyroflow.tasks.evaluation.calls import judge_calls
 from thyroflow.tasks.evaluation.estimate import Estimate, Z, logit
-from thyroflow.tasks.study.spec import Limits
+from thyroflow.tasks.evaluation.options import Limits
 
 _ALARM = 3.0
 """Standard errors. Looking every night at 1.96 would sooner or later alarm on any model."""

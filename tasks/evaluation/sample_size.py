@@ -9,7 +9,7 @@ import numpy as np
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.evaluation.auc import planned_variance
 from thyroflow.tasks.evaluation.estimate import Estimate, Z, logit
-from thyroflow.tasks.study.spec import Limits
+from thyroflow.tasks.evaluation.options import Limits
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import auc, fold_aucs, patients_by_outcome
 from thyroflow.tasks.evaluation.estimate import Number, shown
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.evaluation.roc import best_threshold
 from thyroflow.tasks.evaluation.rules import Rule, parse_rule
-from thyroflow.tasks.study.spec import Limits, ThresholdSpec
 
 MIN_STRATUM_PATIENTS = 10
 """Of each outcome, for a stratum to be judged and to get its own thresholds."""

@@ -13,6 +13,7 @@ from thyroflow.tasks.core.dataset import Labelled
 from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.estimate import Estimate, shown
 from thyroflow.tasks.evaluation.evidence import Evidence
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.thresholds import Thresholds
 from thyroflow.tasks.evaluation.verdict import GateResult
 from thyroflow.tasks.report.baseline import baseline_tables
@@ -23,7 +24,6 @@ from thyroflow.tasks.report.page import Tile, render
 from thyroflow.tasks.report.part import Part
 from thyroflow.tasks.report.risk_curves import risk_curves
 from thyroflow.tasks.report.sections import Figure, Section, Table
-from thyroflow.tasks.study.spec import Limits
 from thyroflow.tasks.tables.output import write_table
 
 

@@ -9,9 +9,10 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import listed, quoted
 from thyroflow.tasks.study.leaks import gives_away
 from thyroflow.tasks.study.resolve import resolve_schema, stated_schema
-from thyroflow.tasks.study.spec import Range, Study
+from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.tables.columns import Columns
 from thyroflow.tasks.tables.labels import label_key
+from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.rows import Rows
 from thyroflow.tasks.tables.schema import TableSchema
 

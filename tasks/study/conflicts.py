@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.text import header_key, listed, quoted
-from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Range, Schedule, ThresholdSpec
+from thyroflow.tasks.evaluation.options import ThresholdSpec
+from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Schedule
 from thyroflow.tasks.tables.columns import IDS
+from thyroflow.tasks.tables.options import Range
 
 
 def cohort_conflicts(cohort: CohortSpec) -> Iterator[str]:

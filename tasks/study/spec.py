@@ -1,20 +1,16 @@
 """The keys of the study file."""
 
 import re
-from bisect import bisect_right
 from datetime import UTC, date, datetime
-from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from zoneinfo import available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import (
     AfterValidator,
     BeforeValidator,
-    Discriminator,
     Field,
-    Tag,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -25,32 +21,28 @@ from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.options import Options, StudyPath
 from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
-from thyroflow.tasks.evaluation.rules import parse_rule
-from thyroflow.tasks.tables.cells import cell_of, spelt
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
+from thyroflow.tasks.tables.cells import cell_of
 from thyroflow.tasks.tables.dates import Order, written
-from thyroflow.tasks.tables.labels import label_key, tidy
+from thyroflow.tasks.tables.labels import label_key
 from thyroflow.tasks.tables.numerals import Mark
+from thyroflow.tasks.tables.options import (
+    Eligible,
+    Labels,
+    Name,
+    Names,
+    Strata,
+    as_list,
+    as_text,
+)
 from thyroflow.tasks.tables.paths import Locator
-
-
-def _text(value: object) -> object:
-    """A header or label may be written as a number, a date or true, as it is in the table."""
-    if isinstance(value, dict | list):
-        return value
-    if not (text := str(cell_of(value))):
-        raise ValueError("It is empty. Fill it in or remove it.")
-    return text
-
-
-def _several(value: object) -> object:
-    return value if isinstance(value, list | tuple | dict) else [value]
 
 
 def _located(value: object, info: ValidationInfo) -> object:
     if not isinstance(value, str):
         return value
     folder = (info.context or {}).get("folder", Path.cwd())
-    text = str(_text(value))
+    text = str(as_text(value))
     try:
         return Locator(folder).locate(re.sub(r"^~(?=[/\\]|$)", lambda _: str(Path.home()), text))
     except CaseError as error:
@@ -81,67 +73,9 @@ def _cron(text: str) -> str:
     return " ".join(text.split())
 
 
-Name = Annotated[str, BeforeValidator(_text)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_several)]
-Labels = Annotated[tuple[Annotated[Name, AfterValidator(tidy)], ...], BeforeValidator(_several)]
 LocalPath = Annotated[StudyPath, BeforeValidator(_located), BeforeValidator(_local)]
 Root = Annotated[str, BeforeValidator(_located), AfterValidator(_root)]
 Cron = Annotated[str, AfterValidator(_cron)]
-
-
-class Range(Options):
-    min: float | None = None
-    """The smallest eligible value."""
-    max: float | None = None
-    """The largest eligible value."""
-
-    @model_validator(mode="after")
-    def _holds_something(self) -> Self:
-        if self.min is None and self.max is None:
-            raise ValueError("Give min, max or both.")
-        if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError(f"min ({spelt(self.min)}) is above max ({spelt(self.max)}).")
-        return self
-
-    def __contains__(self, value: float) -> bool:
-        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
-
-    def __str__(self) -> str:
-        bounds = (("at least", self.min), ("at most", self.max))
-        return " and ".join(f"{word} {spelt(at)}" for word, at in bounds if at is not None)
-
-
-Eligible = Annotated[
-    Annotated[Range, Tag("<range>")] | Annotated[Labels, Field(min_length=1), Tag("<labels>")],
-    Discriminator(lambda rule: "<range>" if isinstance(rule, dict | Range) else "<labels>"),
-]
-
-
-class Strata(Options):
-    column: Name
-    """The column or ratio that divides the cohort."""
-    cuts: Annotated[tuple[float, ...], BeforeValidator(_several)] = ()
-    """For numbers, where each further stratum starts."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _column_alone(cls, value: Any) -> Any:
-        return {"column": value} if isinstance(value, str) else value
-
-    @field_validator("cuts")
-    @classmethod
-    def _ascending(cls, cuts: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(sorted(set(cuts)))
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """The strata that the cuts make, such as <40, 40-<55 and ≥55."""
-        cuts = [spelt(cut) for cut in self.cuts]
-        between = (f"{low}-<{high}" for low, high in pairwise(cuts))
-        return (f"<{cuts[0]}", *between, f"≥{cuts[-1]}") if cuts else ()
-
-    def label(self, value: float) -> str:
-        return self.labels[bisect_right(self.cuts, value)]
 
 
 class CohortSpec(Options):
@@ -225,60 +159,6 @@ class HoldoutSpec(Options):
         return self
 
 
-def _rule(text: str) -> str:
-    rule = "".join(text.lower().split())
-    parse_rule(rule)
-    return rule
-
-
-class ThresholdSpec(Options):
-    rules: Annotated[
-        tuple[Annotated[Name, AfterValidator(_rule)], ...], BeforeValidator(_several)
-    ] = ("youden",)
-    """youden, closest, max-f1, sensitivity:X, specificity:X or fixed:X; the first one calls."""
-    fixed: dict[str, Annotated[float, Field(gt=0, lt=1)]] = Field(default_factory=dict)
-    """A threshold set for a stratum, as in { AUS = 0.523 }."""
-    serve_strata: Labels = ()
-    """Strata too small to judge that get the overall thresholds all the same."""
-
-    @field_validator("rules")
-    @classmethod
-    def _distinct(cls, rules: tuple[str, ...]) -> tuple[str, ...]:
-        if not rules:
-            raise ValueError('Give at least one rule, such as "youden".')
-        return tuple(dict.fromkeys(rules))
-
-    @field_validator("fixed", "serve_strata")
-    @classmethod
-    def _as_labelled(cls, strata: dict[str, float] | tuple[str, ...]) -> object:
-        """Few keyboards have ≥."""
-        names = tuple(re.sub(r"^>= ?", "≥", tidy(name)) for name in strata)
-        return dict(zip(names, strata.values(), strict=True)) if isinstance(strata, dict) else names
-
-
-class Limits(Options):
-    """The gate's limits."""
-
-    min_patients: int = Field(20, ge=2)
-    """Held-out patients needed of each outcome."""
-    max_rejected: float = Field(0.10, ge=0, le=1)
-    """The largest share of cases that may be rejected."""
-    min_auc: float = Field(0.60, ge=0.5, lt=1)
-    """The lower bound of the AUC's interval must reach this."""
-    max_intercept: float = Field(0.22, ge=0)
-    """The calibration intercept's interval must come this near to 0."""
-    min_slope: float = Field(0.8, gt=0, le=1)
-    """The calibration slope's interval must reach up to this."""
-    max_slope: float = Field(1.25, ge=1)
-    """The calibration slope's interval must reach down to this."""
-    min_stratum_auc: float = Field(0.60, ge=0.5, lt=1)
-    """The AUC under which a stratum is not served."""
-    min_auc_change: float = Field(-0.01, ge=-1, le=1)
-    """The AUC minus the champion's must reach this."""
-    min_auc_change_low: float = Field(-0.05, ge=-1, le=1)
-    """The lower bound of that difference must be above this."""
-
-
 class Schedule(Options):
     inbox: LocalPath = Field(Path("inbox"), validate_default=True)
     """The folder where tables of new cases are dropped."""
@@ -294,7 +174,7 @@ class Schedule(Options):
     """Promote a retrained version that passes the gate."""
     settle_seconds: float = Field(60, ge=0)
     """How long a case's files must be still before it is scored."""
-    data_roots: Annotated[tuple[Root, ...], BeforeValidator(_several)] = ()
+    data_roots: Annotated[tuple[Root, ...], BeforeValidator(as_list)] = ()
     """Folders or s3:// prefixes outside the inbox that its tables may point into."""
 
     @field_validator("timezone")

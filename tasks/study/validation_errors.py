@@ -6,7 +6,8 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 
 from thyroflow.tasks.core.text import listed, suggestion
-from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Limits, Schedule, ThresholdSpec
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
+from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Schedule
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "cohort": CohortSpec,

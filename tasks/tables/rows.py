@@ -10,10 +10,10 @@ from thyroflow.tasks.core.case import Case, Value
 from thyroflow.tasks.core.errors import CaseError, InputError
 from thyroflow.tasks.core.extractor import Column, Extractor
 from thyroflow.tasks.core.text import header_key, listed, quoted
-from thyroflow.tasks.study.spec import Range
 from thyroflow.tasks.tables.cells import is_blank, spelt
 from thyroflow.tasks.tables.columns import IDS, Columns
 from thyroflow.tasks.tables.identity import generated_ids
+from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.outcomes import outcomes_of
 from thyroflow.tasks.tables.paths import Locator
 

@@ -6,9 +6,9 @@ from typing import Self
 from pydantic import Field
 
 from thyroflow.tasks.core.options import Options
-from thyroflow.tasks.study.spec import Eligible, Strata
 from thyroflow.tasks.tables.dates import Order
 from thyroflow.tasks.tables.numerals import Mark
+from thyroflow.tasks.tables.options import Eligible, Strata
 
 
 class TableSchema(Options):

@@ -7,8 +7,8 @@ from scipy.special import expit, logit
 from tests.tasks.evaluation.cohorts import draw, evidence_of
 from thyroflow.tasks.evaluation.evidence import ChampionRisks
 from thyroflow.tasks.evaluation.gate import judge
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.verdict import GateResult
-from thyroflow.tasks.study.spec import Limits
 
 OUTCOME, RISK, PATIENTS = draw(np.random.default_rng(0), 400, 0.85)
 NOISE = np.random.default_rng(1).normal(size=400)

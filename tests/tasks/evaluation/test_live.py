@@ -8,7 +8,7 @@ from tests.tasks.evaluation.cohorts import draw
 from thyroflow.tasks.evaluation.auc import Estimate, auc_interval
 from thyroflow.tasks.evaluation.estimate import UNKNOWN
 from thyroflow.tasks.evaluation.live import Live, has_fallen, live_performance
-from thyroflow.tasks.study.spec import Limits
+from thyroflow.tasks.evaluation.options import Limits
 
 
 def live(outcome, risk, patients):

@@ -13,9 +13,9 @@ from tests.tasks.evaluation.xi2022 import read_cohort, read_table
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval, auc_variance
 from thyroflow.tasks.evaluation.calibration import calibration
 from thyroflow.tasks.evaluation.calls import judge_calls, net_benefit
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.report.baseline import baseline_tables
-from thyroflow.tasks.study.spec import Limits, ThresholdSpec
 
 FOLDER = Path(__file__).with_name("reference")
 R = json.loads((FOLDER / "r.json").read_text())

@@ -7,8 +7,8 @@ from scipy.special import logit
 
 from tests.tasks.evaluation.cohorts import draw
 from thyroflow.tasks.evaluation.auc import auc_interval
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.sample_size import expected_r_squared, outlook, riley
-from thyroflow.tasks.study.spec import Limits
 
 
 def test_riley_gives_the_worked_example_of_pmsampsize():

@@ -10,10 +10,10 @@ from pytest import approx
 from tests.tasks.evaluation.cohorts import draw, labelled, out_of_fold
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.evaluation.rules import Rule, parse_rule
 from thyroflow.tasks.evaluation.thresholds import Thresholds, choose_thresholds
 from thyroflow.tasks.learners.logistic import Logistic
-from thyroflow.tasks.study.spec import Limits, ThresholdSpec
 
 RISKS = st.lists(st.sampled_from([0, 0.25, 0.5, 1]) | st.floats(0, 1), min_size=1, max_size=20)
 LEVELS = st.sampled_from([0.1, 0.5, 0.7, 0.9, 0.95, 1])

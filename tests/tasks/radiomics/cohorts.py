@@ -8,8 +8,8 @@ from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.learners.lasso_nomogram import LassoNomogram
-from thyroflow.tasks.study.spec import Limits
 
 
 def labelled(table, folder, extractor, covariates):

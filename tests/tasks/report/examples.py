@@ -11,11 +11,11 @@ from thyroflow.tasks.evaluation.auc import Difference, Estimate
 from thyroflow.tasks.evaluation.drift import Drift
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.learners.logistic import Logistic
 from thyroflow.tasks.report.study_page import Contest, Event, Followed, Night, OpenAlert, StudyPage
 from thyroflow.tasks.report.validation import Validation
-from thyroflow.tasks.study.spec import Limits, ThresholdSpec
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ {{7*7}} 결절"
 

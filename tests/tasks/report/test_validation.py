@@ -15,13 +15,13 @@ from tests.tasks.evaluation.xi2022 import read_cohort, split
 from tests.tasks.report.examples import HOSTILE, cohort, validation_of, with_evidence
 from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.evidence import ChampionRisks
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.learners.catalogue import learner_class
 from thyroflow.tasks.radiomics.extractor import CtRadiomics
 from thyroflow.tasks.report.baseline import baseline_tables
 from thyroflow.tasks.report.figures import finish, new_figure
 from thyroflow.tasks.report.sections import Section
 from thyroflow.tasks.report.validation import write_report
-from thyroflow.tasks.study.spec import Limits
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.tasks.study.studies import refusal, save
 from thyroflow.tasks.study.file import load_study
-from thyroflow.tasks.study.spec import Range, Strata
+from thyroflow.tasks.tables.options import Range, Strata
 
 SMALLEST = """name = "small-nodules"
 method = "clinical"
