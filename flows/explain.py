@@ -18,7 +18,7 @@ from thyroflow.registry.records import Record
 from thyroflow.registry.scores import score_of
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.extractor import Features, Overlay
-from thyroflow.tasks.evaluation.profile import standing
+from thyroflow.tasks.report.model_sections import explanation_sections
 from thyroflow.tasks.report.page import render_page
 from thyroflow.tasks.report.sections import Section, Table, Text
 from thyroflow.tasks.scoring.score import Status
@@ -98,6 +98,4 @@ def _reasons(scoring: Scoring, row: Row) -> list[Section]:
     if measured.problem:
         return [Section(title="Why", blocks=(Text(text=measured.problem),))]
     data = scorer.dataset([measured])
-    risk = float("nan") if row.risk is None else row.risk
-    among = standing(scorer.manifest.profile, data.table, scorer.model.inputs, risk)
-    return [*(() if row.risk is None else scorer.model.explain(data)), among]
+    return explanation_sections(scorer.model, scorer.manifest.profile, data, row.risk)

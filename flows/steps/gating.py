@@ -18,6 +18,7 @@ from thyroflow.registry.versions import find_version, looks, trained_on
 from thyroflow.tasks.core.dataset import Floats, Labelled
 from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.gate import judge
+from thyroflow.tasks.report.model_sections import validation_sections
 from thyroflow.tasks.report.sections import Section
 from thyroflow.tasks.report.validation import Validation, write_report
 from thyroflow.tasks.scoring.feature_table import Measured
@@ -145,7 +146,9 @@ def gate(
 def _assessed(contender: Contender, findings: Findings) -> Sequence[Section]:
     evidence = findings.evidence
     served = evidence.cases.take(evidence.served.nonzero()[0])
-    return contender.scorer.model.assess(served) if len(set(served.outcome)) == 2 else ()
+    return (
+        validation_sections(contender.scorer.model, served) if len(set(served.outcome)) == 2 else ()
+    )
 
 
 def _provenance(run: Run) -> dict[str, str]:

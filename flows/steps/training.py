@@ -22,6 +22,7 @@ from thyroflow.registry.versions import record_trained
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.errors import DamagedError
 from thyroflow.tasks.evaluation.auc import fold_aucs
+from thyroflow.tasks.report.model_sections import training_sections
 from thyroflow.tasks.scoring.feature_table import Measured
 from thyroflow.tasks.scoring.scorer import largest_change
 from thyroflow.tasks.study.cohort import Cohort, suspects
@@ -70,7 +71,7 @@ def train_version(session: Session, cohort: Cohort, gathered: Gathered, cause: s
 
 def _register(session: Session, run: Run, fitted: Fitted) -> tuple[Contender, str]:
     desk = session.desk
-    sections = fitted.fit.sections()
+    sections = training_sections(fitted.fit)
     run.log_sections(sections)
     with desk.read() as book:
         newest = book.last(schema.versions)
