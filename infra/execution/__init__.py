@@ -54,6 +54,7 @@ class Cluster:
         *,
         seconds: float | None = None,
         gpu: bool = False,
+        urgent: bool = False,
         on_done: Callable[[int], None] | None = None,
     ) -> list[Result | WorkerFailure]:
         """`function(shared, item)` for each item, in order. `shared` reaches each worker once.

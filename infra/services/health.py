@@ -1,12 +1,38 @@
-"""Asking a server whether it is there and lets us in."""
+"""Health checks of servers, and telling their faults from other errors."""
 
 import base64
 import http.client
+import re
 import urllib.error
 import urllib.request
 from dataclasses import dataclass, field
 
 from thyroflow.infra.errors import ServiceError, SettingsError
+
+# Matched by name, since importing the clients takes seconds.
+_NETWORK_ERRORS = re.compile(
+    r"(builtins|requests\.exceptions)\.(ConnectionError|ChunkedEncodingError|Timeout(Error)?)"
+    r"|requests\.exceptions\.RetryError|http(x|core)\w*\.TransportError"
+    r"|websockets\.exceptions\.ConnectionClosed"
+)
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether a retry may succeed: a ServiceError, a lost connection, a timeout or an HTTP 5xx."""
+    classes = [f"{each.__module__}.{each.__name__}" for each in type(error).__mro__]
+    if classes[0].startswith("thyroflow"):
+        return isinstance(error, ServiceError)
+    if isinstance(error, ExceptionGroup):
+        return any(map(is_transient, error.exceptions))
+    if any(map(_NETWORK_ERRORS.fullmatch, classes)):
+        return True
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return bool(status >= 500)
+    # MLflow gives every error of its own the status 500, so only the text tells a server's apart.
+    if re.search(r"API request to .* failed with (exception|timeout|error code 5)", str(error)):
+        return True
+    cause = error.__cause__ or error.__context__
+    return cause is not None and is_transient(cause)
 
 
 @dataclass(frozen=True)

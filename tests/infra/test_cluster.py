@@ -144,7 +144,10 @@ def test_a_members_exception_frees_the_one_that_waits_for_it(cluster, tmp_path):
 
 def test_groups_that_compete_for_all_processes_all_finish(cluster, tmp_path):
     with ThreadPoolExecutor(3) as threads:
-        runs = [threads.submit(cluster.together, chores.add_up, tmp_path, j, ignore) for j in "abc"]
+        runs = [
+            threads.submit(cluster.run_distributed, chores.add_up, tmp_path, j, ignore)
+            for j in "abc"
+        ]
         assert [run.result(120) for run in runs] == [[(job, 2, 1)] for job in "abc"]
 
 

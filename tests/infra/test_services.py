@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import psutil
@@ -16,7 +17,7 @@ from tests.infra.team import BUCKET, HERE, ROOT, s3
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance.backup import backup, restore
-from thyroflow.infra.services import running, served
+from thyroflow.infra.services import is_transient, running, served
 
 PRELUDE = """
 import subprocess, sys, time
@@ -172,6 +173,28 @@ def test_a_teams_server_that_is_down(tmp_path, monkeypatch):
         services.mlflow(),
     ):
         pass
+
+
+@pytest.mark.parametrize(("status", "transient"), [(None, True), (503, True), (404, False)])
+def test_only_a_dead_or_failing_server_is_worth_a_retry(status, transient, monkeypatch):
+    from mlflow import MlflowClient
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(status)
+
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor() as thread:
+        url = f"http://127.0.0.1:{server.server_port if status else free_ports(1)[0]}"
+        thread.submit(server.serve_forever)
+        errors = [
+            thread.submit(MlflowClient(url).get_run, "1").exception(),
+            thread.submit(lambda: get(url).raise_for_status()).exception(),
+        ]
+        server.shutdown()
+    assert [is_transient(error) for error in errors] == [transient] * 2
+    assert is_transient(ServiceError())
+    assert not is_transient(SettingsError())
 
 
 def test_a_running_home_is_restored_elsewhere_with_its_artifacts(home, tmp_path):

@@ -123,8 +123,8 @@ def test_a_killed_write_leaves_the_old_file_and_is_swept(tmp_path):
     file.write_text("old")
     code = f"""
 import os, pathlib
-from thyroflow.infra.storage import whole_file
-with whole_file(pathlib.Path({str(file)!r})) as draft:
+from thyroflow.infra.storage import atomic_write
+with atomic_write(pathlib.Path({str(file)!r})) as draft:
     draft.write_text("ha")
     os.kill(os.getpid(), 9)
 """
