@@ -20,7 +20,7 @@ from thyroflow.flows.steps.feature_cache import FeatureCache
 from thyroflow.infra.storage import Store
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.extractor import Arrays, Inputs
-from thyroflow.tasks.learners.catalogue import load_model, save_model
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.networks.extractor import CellPatches
 from thyroflow.tasks.networks.heads import Evidence, Recipe, fit_head
 from thyroflow.tasks.networks.model import PatchModel

@@ -19,14 +19,17 @@ class Checkpoints(Protocol):
 
 
 @dataclass(frozen=True)
-class Member:
+class Rank:
     """One worker's place in a group that runs a job together."""
 
-    rank: int
-    size: int
+    index: int
+    world_size: int
     rendezvous: str
     """`host:port` at which rank 0 may listen; empty for a group of one."""
     log_metric: Callable[[str, float, int], None]
+
+
+Member = Rank
 
 
 class Executor(Protocol):
@@ -50,13 +53,13 @@ class Executor(Protocol):
 
     def run_distributed(
         self,
-        function: Callable[[Shared, Item, Member], Result],
+        function: Callable[[Shared, Item, Rank], Result],
         shared: Shared,
         jobs: Sequence[Item],
     ) -> list[Result]:
         """Run each job on a group of workers at once, and return what each rank 0 returned.
 
-        A job that loses a member starts again, perhaps in a group of another size.
+        A job that loses a rank starts again, perhaps in a group of another size.
         """
 
     def log_metric(self, name: str, value: float, step: int) -> None: ...
@@ -72,7 +75,7 @@ class _InMemory(dict[str, bytes]):
 
 @dataclass(frozen=True)
 class SerialExecutor:
-    """A workbench of one process, for work that is already on a worker, and for tests."""
+    """Runs everything in this process: for work that is already on a worker, and for tests."""
 
     checkpoints: Checkpoints = field(default_factory=_InMemory)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)
@@ -89,11 +92,11 @@ class SerialExecutor:
 
     def run_distributed(
         self,
-        function: Callable[[Shared, Item, Member], Result],
+        function: Callable[[Shared, Item, Rank], Result],
         shared: Shared,
         jobs: Sequence[Item],
     ) -> list[Result]:
-        return [function(shared, job, Member(0, 1, "", self.log_metric)) for job in jobs]
+        return [function(shared, job, Rank(0, 1, "", self.log_metric)) for job in jobs]
 
     def log_metric(self, name: str, value: float, step: int) -> None:
         self.metrics.append((name, value, step))

@@ -13,6 +13,9 @@ from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.report.sections import Section
 
+TOLERANCE = 1e-4
+"""How far a stored model's risk may move between machines, or on being loaded."""
+
 
 @dataclass(frozen=True)
 class Risks:
@@ -43,7 +46,7 @@ class Model(ABC):
     """What a learner made. A case's risk never depends on the other cases in the call."""
 
     kind: ClassVar[str]
-    """The name under which it is stored; see `learners.catalogue`."""
+    """The name under which it is stored; see `methods.catalogue`."""
     heavy: ClassVar[bool] = False
     """Whether predicting belongs on the workers."""
 

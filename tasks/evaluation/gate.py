@@ -5,6 +5,7 @@ Each is written as its condition to pass, so that NaN never does.
 
 import math
 
+from thyroflow.tasks.core.learner import TOLERANCE
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval, patients_by_outcome
 from thyroflow.tasks.evaluation.calibration import calibration
 from thyroflow.tasks.evaluation.estimate import Estimate, shown
@@ -12,7 +13,6 @@ from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.sample_size import patients_to_show
 from thyroflow.tasks.evaluation.verdict import Check, GateResult, Verdict
-from thyroflow.tasks.scoring.scorer import TOLERANCE
 
 _MORE_PATIENTS = "Add patients and train again, or run validate on a larger cohort."
 

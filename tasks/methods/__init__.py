@@ -1,4 +1,4 @@
-"""The five methods. Each module names an extractor and its default learner."""
+"""The five methods, each an extractor with its default learner, and the catalogue of learners."""
 
 from dataclasses import dataclass
 from importlib import import_module

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats
-from thyroflow.tasks.core.executor import Checkpoints, Executor, Member
+from thyroflow.tasks.core.executor import Checkpoints, Executor, Rank
 from thyroflow.tasks.networks.lessons import Course, Job
 from thyroflow.tasks.networks.trunk import Network, Trunk
 
@@ -17,10 +17,10 @@ def fine_tune(
     return executor.run_distributed(_train, (course, executor.checkpoints), jobs)
 
 
-def _train(shared: tuple[Course, Checkpoints], job: Job, member: Member) -> tuple[Network, Floats]:
+def _train(shared: tuple[Course, Checkpoints], job: Job, rank: Rank) -> tuple[Network, Floats]:
     from thyroflow.tasks.networks.training import train
 
-    progress = train(*shared, job, member)
+    progress = train(*shared, job, rank)
     best = progress.best
     layers = {key.removeprefix("trunk."): best[key] for key in best if key.startswith("trunk.")}
     weight, bias = best["output.weight"][0].astype(np.float64), float(best["output.bias"][0])

@@ -12,7 +12,7 @@ import psutil
 import torch
 import torch.distributed as dist
 
-from thyroflow.tasks.core.executor import Member
+from thyroflow.tasks.core.executor import Rank
 from thyroflow.tasks.networks.backbones import own_device
 
 _MEETING = timedelta(minutes=2)
@@ -46,21 +46,21 @@ class Group:
 
 
 @contextmanager
-def joined(member: Member) -> Iterator[Group]:
+def joined(rank: Rank) -> Iterator[Group]:
     """NCCL where each member has its own GPU, else gloo; on CPUs unless all have a GPU."""
     device = own_device()
-    if member.size == 1:
+    if rank.world_size == 1:
         yield Group(0, 1, device)
         return
-    host, _, port = member.rendezvous.rpartition(":")
+    host, _, port = rank.rendezvous.rpartition(":")
     address = (host.strip("[]"), int(port))
-    store = _store(member, address)
+    store = _store(rank, address)
     card = str(torch.cuda.get_device_properties(device).uuid) if device.type == "cuda" else "none"
-    store.set(f"card/{member.rank}", card)
-    cards = {store.get(f"card/{rank}") for rank in range(member.size)}
+    store.set(f"card/{rank.index}", card)
+    cards = {store.get(f"card/{each}") for each in range(rank.world_size)}
     if b"none" in cards:
         device = torch.device("cpu")
-    nccl = device.type == "cuda" and len(cards) == member.size
+    nccl = device.type == "cuda" and len(cards) == rank.world_size
     # Left alone, both listen on whichever interface the machine's name resolves to.
     interface = _interface_towards(address)
     os.environ.update(GLOO_SOCKET_IFNAME=interface, NCCL_SOCKET_IFNAME=f"={interface}")
@@ -69,24 +69,24 @@ def joined(member: Member) -> Iterator[Group]:
     dist.init_process_group(
         "nccl" if nccl else "gloo",
         store=store,
-        rank=member.rank,
-        world_size=member.size,
+        rank=rank.index,
+        world_size=rank.world_size,
         timeout=_SILENCE,
         device_id=device if nccl else None,
     )
     try:
-        yield Group(member.rank, member.size, device)
+        yield Group(rank.index, rank.world_size, device)
     finally:
         dist.destroy_process_group()
 
 
-def _store(member: Member, address: tuple[str, int]) -> Any:
+def _store(rank: Rank, address: tuple[str, int]) -> Any:
     listener = None
-    if member.rank == 0:
+    if rank.index == 0:
         # The store's own socket would listen on every interface.
         listener = socket.create_server(address, family=_family(address)).detach()
     return dist.TCPStore(  # type: ignore[attr-defined]
-        *address, member.size, member.rank == 0, _MEETING, master_listen_fd=listener
+        *address, rank.world_size, rank.index == 0, _MEETING, master_listen_fd=listener
     )
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.executor import Checkpoints, Member
+from thyroflow.tasks.core.executor import Checkpoints, Rank
 from thyroflow.tasks.networks import backbones
 from thyroflow.tasks.networks.augmentation import distorted
 from thyroflow.tasks.networks.group import Group, joined
@@ -134,10 +134,10 @@ def _first_network(course: Course, job: Job) -> nn.Module:
     return network
 
 
-def train(course: Course, checkpoints: Checkpoints, job: Job, member: Member) -> Progress:
+def train(course: Course, checkpoints: Checkpoints, job: Job, rank: Rank) -> Progress:
     """Go on from the job's checkpoint, if it has one, until training is over."""
-    name, first = checkpoint_name(course, job), member.rank == 0
-    with joined(member) as group:
+    name, first = checkpoint_name(course, job), rank.index == 0
+    with joined(rank) as group:
         # One reader, or a write by an earlier attempt could put members in different epochs.
         stored = group.from_first((checkpoints.read(name) if first else None) or b"")
         progress = Progress.from_bytes(stored) if stored else None
@@ -150,5 +150,5 @@ def train(course: Course, checkpoints: Checkpoints, job: Job, member: Member) ->
             progress = trainer.advance(progress)
             if first:
                 checkpoints.write(name, progress.to_bytes())
-                job.log_losses(member.log_metric, progress.losses[-1], len(progress.losses))
+                job.log_losses(rank.log_metric, progress.losses[-1], len(progress.losses))
         return progress

@@ -17,8 +17,8 @@ from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import Model, Risks
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.evaluation.thresholds import Thresholds
-from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.methods import method_named
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.scoring.coverage import Coverage, mostly_empty
 from thyroflow.tasks.scoring.feature_table import Measured, dataset
 from thyroflow.tasks.scoring.score import Score, Status

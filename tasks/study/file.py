@@ -11,9 +11,10 @@ from pydantic import BaseModel, ValidationError
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
-from thyroflow.tasks.learners.catalogue import build_learner, learner_class
 from thyroflow.tasks.methods import NAMES, method_named
+from thyroflow.tasks.methods.catalogue import learner_class
 from thyroflow.tasks.study import conflicts
+from thyroflow.tasks.study.model_table import build_learner
 from thyroflow.tasks.study.spec import (
     CohortSpec,
     HoldoutSpec,

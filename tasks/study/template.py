@@ -13,8 +13,8 @@ from pydantic_core import to_jsonable_python
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
-from thyroflow.tasks.learners.catalogue import learner_class
 from thyroflow.tasks.methods import NAMES, method_named
+from thyroflow.tasks.methods.catalogue import learner_class
 from thyroflow.tasks.study.file import MAX_NAME
 from thyroflow.tasks.study.proposal import Proposal, propose
 from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Schedule

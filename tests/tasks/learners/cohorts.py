@@ -5,7 +5,7 @@ import pandas as pd
 
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
-from thyroflow.tasks.learners.catalogue import build_learner
+from thyroflow.tasks.study.model_table import build_learner
 
 
 def synthetic(patients=160, *, seed=0, noise=6, blanks=0.03):

@@ -8,7 +8,7 @@ from tests.tasks.learners.cohorts import figure, fitted, frame, synthetic, table
 from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.learners.catalogue import build_learner
+from thyroflow.tasks.study.model_table import build_learner
 
 WHOLE = synthetic()
 COHORT = replace(WHOLE, data=Dataset(WHOLE.data.table, ("age", "class")))

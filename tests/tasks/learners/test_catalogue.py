@@ -7,7 +7,8 @@ import pytest
 
 from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.learners.catalogue import build_learner, load_model
+from thyroflow.tasks.methods.catalogue import load_model
+from thyroflow.tasks.study.model_table import build_learner
 
 EQUATION = {"intercept": 0, "coefficients": {"age": 1}}
 

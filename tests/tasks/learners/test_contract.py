@@ -20,13 +20,13 @@ from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.learners.catalogue import (
+from thyroflow.tasks.methods.catalogue import (
     LEARNERS,
-    build_learner,
     learner_class,
     load_model,
     save_model,
 )
+from thyroflow.tasks.study.model_table import build_learner
 
 NAMES = [name for name in LEARNERS if name != "patch-network"]
 QUICK = {
@@ -158,7 +158,8 @@ def test_options_and_scoring_import_no_heavy_library(tmp_path):
         save_model(fit_of(name).model, tmp_path / name)
     script = """
 import pathlib, sys
-from thyroflow.tasks.learners.catalogue import build_learner, learner_class, load_model
+from thyroflow.tasks.study.model_table import build_learner
+from thyroflow.tasks.methods.catalogue import learner_class, load_model
 build_learner("logistic", {"per_stratum": True, "candidates": {"b": {"learner": "svm"}}}, {})
 for folder in pathlib.Path(sys.argv[1]).iterdir():
     learner_class(folder.name)

@@ -7,7 +7,7 @@ import pytest
 from tests.tasks.learners.cohorts import fitted, synthetic, words
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.learners.catalogue import build_learner
+from thyroflow.tasks.study.model_table import build_learner
 
 COHORT = synthetic(blanks=0)
 

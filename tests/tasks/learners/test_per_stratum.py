@@ -5,7 +5,7 @@ import pytest
 
 from tests.tasks.learners.cohorts import blocks, fitted, synthetic, table_with
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.learners.catalogue import load_model, save_model
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 
 WHOLE = synthetic(300)
 STRATA = np.select(

@@ -65,14 +65,14 @@ def small_weights(folder):
     return str(folder)
 
 
-def gradients(course, sizes, member):
+def gradients(course, sizes, rank):
     """The group's size, and the gradients of batches of these sizes."""
     import torch
 
     from thyroflow.tasks.networks.group import joined
     from thyroflow.tasks.networks.training import Trainer
 
-    with joined(member) as group:
+    with joined(rank) as group:
         trainer = Trainer(course, JOB, group)
         # The output layer starts at zero, which would hide the trunk's gradients.
         # So would one large enough to saturate the loss.
@@ -85,7 +85,7 @@ def gradients(course, sizes, member):
         return group.size, found
 
 
-def listeners(_, __, member):
+def listeners(_, __, rank):
     """The addresses at which rank 0 has begun to listen since it joined."""
     import psutil
 
@@ -95,7 +95,7 @@ def listeners(_, __, member):
         return {c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"}
 
     before = listening()
-    with joined(member) as group:
+    with joined(rank) as group:
         found = listening() - before
         group.total(1)
     return {address.ip for address in found}

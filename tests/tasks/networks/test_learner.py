@@ -13,7 +13,7 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.auc import auc, fold_aucs
-from thyroflow.tasks.learners.catalogue import load_model, save_model
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.networks import probing
 from thyroflow.tasks.networks.extractor import CellPatches
 from thyroflow.tasks.networks.learner import PatchNetwork

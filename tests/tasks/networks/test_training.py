@@ -7,7 +7,7 @@ import torch
 from tests.tasks.networks import cohorts
 from tests.tasks.networks.cohorts import JOB
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.executor import Member, SerialExecutor
+from thyroflow.tasks.core.executor import Rank, SerialExecutor
 from thyroflow.tasks.networks.augmentation import distorted
 from thyroflow.tasks.networks.backbones import exact_inference
 from thyroflow.tasks.networks.lessons import draw
@@ -19,7 +19,7 @@ def trained(course, checkpoints=None, log=lambda *metric: None):
         course,
         SerialExecutor().checkpoints if checkpoints is None else checkpoints,
         JOB,
-        Member(0, 1, "", log),
+        Rank(0, 1, "", log),
     )
 
 

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 from tests.tasks.networks import cohorts
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
-from thyroflow.tasks.learners.catalogue import load_model, save_model
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.networks import backbones
 from thyroflow.tasks.networks.learner import PatchNetwork
 from thyroflow.tasks.networks.trunk import Network, Trunk

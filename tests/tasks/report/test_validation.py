@@ -16,7 +16,7 @@ from tests.tasks.report.examples import HOSTILE, cohort, validation_of, with_evi
 from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.evidence import ChampionRisks
 from thyroflow.tasks.evaluation.options import Limits
-from thyroflow.tasks.learners.catalogue import learner_class
+from thyroflow.tasks.methods.catalogue import learner_class
 from thyroflow.tasks.radiomics.extractor import CtRadiomics
 from thyroflow.tasks.report.baseline import baseline_tables
 from thyroflow.tasks.report.figures import finish, new_figure

@@ -10,9 +10,9 @@ import pytest
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import auc
-from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.learners.consensus.fitting import _best_elsewhere
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 
 PLANTED = tuple(f"margin_{n}" for n in range(8))
 

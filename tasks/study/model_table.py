@@ -9,8 +9,8 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.learners.candidates import BASE, Candidate, Candidates
-from thyroflow.tasks.learners.catalogue import learner_class
-from thyroflow.tasks.learners.per_stratum import PerStratum
+from thyroflow.tasks.methods.catalogue import learner_class
+from thyroflow.tasks.methods.per_stratum import PerStratum
 from thyroflow.tasks.study.validation_errors import complaints
 
 Kind = TypeVar("Kind", bound=Options)
@@ -37,7 +37,8 @@ class _Wrapping(Options):
     candidates: dict[str, _Change] = Field(default_factory=dict)
 
 
-def read_model_table(name: str, options: Mapping[str, Any], context: Mapping[str, Any]) -> Learner:
+def build_learner(name: str, options: Mapping[str, Any], context: Mapping[str, Any]) -> Learner:
+    """`options` is `[model]` without `learner`, and `context` is pydantic's for validation."""
     wrapping = _validated(_Wrapping, options, context, "model")
     own = wrapping.model_extra or {}
     learner = _validated(learner_class(name), own, context, "model")

@@ -15,8 +15,8 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.learner import Fit, Learner, Model, OutOfFold, Risks
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
-from thyroflow.tasks.learners.catalogue import load_model, save_model
 from thyroflow.tasks.learners.folds import MIN_PATIENTS
+from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.report.sections import Figure, Section, Table
 
 

@@ -1,10 +1,8 @@
 """Learners and stored models by name. Each is imported only when it is asked for."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.learner import Learner, Model
@@ -26,7 +24,7 @@ LEARNERS = {
 _MODELS = {
     "table": "thyroflow.tasks.learners.table_model:TableModel",
     "lasso-nomogram": "thyroflow.tasks.learners.nomogram:NomogramModel",
-    "per-stratum": "thyroflow.tasks.learners.per_stratum:StratumModels",
+    "per-stratum": "thyroflow.tasks.methods.per_stratum:StratumModels",
     "consensus-svm": "thyroflow.tasks.learners.consensus:ConsensusModel",
     "patch-network": "thyroflow.tasks.networks.model:PatchModel",
 }
@@ -40,16 +38,6 @@ def learner_class(name: str) -> type[Learner]:
         raise InputError(f"There is no learner called {quoted(name)}.{hint}")
     found: type[Learner] = resolve_name(LEARNERS[name])
     return found
-
-
-def build_learner(name: str, options: Mapping[str, Any], context: Mapping[str, Any]) -> Learner:
-    """The learner that `[model]` describes. `options` is that table without `learner`.
-
-    `context` is pydantic's validation context. Whatever is wrong raises `InputError`.
-    """
-    from thyroflow.tasks.learners.model_table import read_model_table
-
-    return read_model_table(name, options, context)
 
 
 def save_model(model: Model, folder: Path) -> None:
