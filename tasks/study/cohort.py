@@ -15,6 +15,7 @@ from thyroflow.tasks.tables.labels import label_key
 from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.rows import Rows
 from thyroflow.tasks.tables.schema import TableSchema
+from thyroflow.tasks.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def read_cohort(study: Study) -> Cohort:
     columns = Columns.read(path, stated_schema(study), extractor.column_names())
     columns.schema = schema = resolve_schema(study, columns)
     cases = Rows(columns, extractor, path.absolute().parent, training=True).cases(outcome=True)
-    _check_both_outcomes(cases, path.name, schema)
+    _check_both_outcomes(cases, columns.table, schema)
     return Cohort(schema, cases, tuple(_notes(columns, cases)))
 
 
@@ -51,12 +52,13 @@ def suspects(cohort: Cohort) -> list[str]:
     ]
 
 
-def _check_both_outcomes(cases: tuple[Case, ...], name: str, schema: TableSchema) -> None:
+def _check_both_outcomes(cases: tuple[Case, ...], table: Table, schema: TableSchema) -> None:
+    name = table.name
     eligible = [case for case in cases if not case.ineligible]
     if not eligible:
         raise InputError(
             f"{name} has no eligible case. In {cases[0].place}, {cases[0].ineligible} "
-            "Check [cohort.eligible] and strata."
+            f"Check [cohort.eligible] and strata.{table.encoding_hint}"
         )
     for outcome, word in ((True, "positive"), (False, "negative")):
         if not any(case.outcome is outcome for case in eligible):
@@ -69,6 +71,8 @@ def _check_both_outcomes(cases: tuple[Case, ...], name: str, schema: TableSchema
 
 def _notes(columns: Columns, cases: tuple[Case, ...]) -> Iterator[str]:
     table, schema = columns.table, columns.schema
+    if table.code_page not in (None, schema.encoding):
+        yield table.encoding_hint.strip()
     if table.footer:
         yield f"Left out as totals or remarks: row {listed(map(str, table.footer))}."
     for name, rule in schema.eligible.items():

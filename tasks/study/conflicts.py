@@ -6,7 +6,9 @@ from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.evaluation.options import ThresholdSpec
-from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Schedule
+from thyroflow.tasks.study.cohort_spec import CohortSpec
+from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.tables.columns import IDS
 from thyroflow.tasks.tables.options import Range
 

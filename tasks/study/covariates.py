@@ -48,7 +48,7 @@ def expand(columns: Columns, patterns: Iterable[str], reserved: Collection[str])
             if not found and not matching(pattern, schema.ratios):
                 raise InputError(
                     f"{table.name}: the covariate {quoted(pattern)} matches no column that a model "
-                    f"may use. Those are {listed(free, 30) or 'none'}."
+                    f"may use. Those are {listed(free, 30) or 'none'}.{table.encoding_hint}"
                 )
         for name in found:
             is_column = name in columns and name not in schema.ratios

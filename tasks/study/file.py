@@ -11,18 +11,15 @@ from pydantic import BaseModel, ValidationError
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
+from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.methods import NAMES, method_named
 from thyroflow.tasks.methods.catalogue import learner_class
 from thyroflow.tasks.study import conflicts
+from thyroflow.tasks.study.cohort_spec import CohortSpec
+from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.model_table import build_learner
-from thyroflow.tasks.study.spec import (
-    CohortSpec,
-    HoldoutSpec,
-    Limits,
-    Schedule,
-    Study,
-    ThresholdSpec,
-)
+from thyroflow.tasks.study.schedule_spec import Schedule
+from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.study.syntax import read_toml
 from thyroflow.tasks.study.validation_errors import TOP_KEYS, complaints, unknown_key
 

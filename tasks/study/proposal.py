@@ -45,7 +45,7 @@ class Proposal:
 def propose(path: Path, extractor: type[Extractor]) -> Proposal:
     table = read_table(path)
     columns = Columns(table, TableSchema(outcome=""))
-    proposal = Proposal()
+    proposal = Proposal(remarks={"encoding": table.encoding_hint.strip()})
     free = [header for header in table.headers if len(table.matches(header)) == 1]
     free = [header for header in free if not all(map(is_blank, _cells(columns, header)))]
     taken = _ids(proposal, columns, free)

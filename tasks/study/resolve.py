@@ -1,9 +1,11 @@
-"""From the study's settings and its cohort table to a layout."""
+"""From the study's settings and its cohort table to the schema of its tables."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
+from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.covariates import (
     expand,
     has_units,
@@ -15,7 +17,7 @@ from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.tables.columns import IDS, Columns
 from thyroflow.tasks.tables.labels import label_key, spellings
 from thyroflow.tasks.tables.limits import MAX_CATEGORIES
-from thyroflow.tasks.tables.outcomes import outcome_labels
+from thyroflow.tasks.tables.outcomes import NO, YES, counted
 from thyroflow.tasks.tables.schema import TableSchema
 
 
@@ -36,8 +38,30 @@ def stated_schema(study: Study) -> TableSchema:
         holdout_date=study.holdout.date_column,
         holdout_column=study.holdout.column,
         sheet=spec.sheet,
+        encoding=spec.encoding,
         decimal=spec.decimal,
         dates=spec.dates,
+    )
+
+
+def scoring_schema(schema: TableSchema, study: Study) -> TableSchema:
+    """Today's study file may settle what a version would refuse or garble, and no more."""
+    spec = study.cohort
+    known = {label.casefold() for label in (*schema.positive, *schema.negative)}
+
+    def extended(labels: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+        return (*labels, *(label for label in more if label.casefold() not in known))
+
+    return schema.model_copy(
+        update={
+            "decimal": schema.decimal or spec.decimal,
+            "dates": schema.dates or spec.dates,
+            "sheet": schema.sheet or spec.sheet,
+            # Today's comes first, so that a changed export needs no new version.
+            "encoding": spec.encoding or schema.encoding,
+            "positive": extended(schema.positive, spec.positive),
+            "negative": extended(schema.negative, spec.negative),
+        }
     )
 
 
@@ -57,7 +81,7 @@ def resolve_schema(study: Study, columns: Columns) -> TableSchema:
     read = [name for name in (*covariates, *added) if name not in spec.ratios]
     _refuse_leaks(study, columns, [*read, *(part for p in spec.ratios.values() for part in p)])
     categorical = _categorical(study, columns, read)
-    positive, negative = outcome_labels(columns, spec)
+    positive, negative = _outcome_labels(columns, spec)
     _check_named_labels(study, columns)
     marks = columns.notation.marks
     return schema.model_copy(
@@ -94,6 +118,32 @@ def _inputs(study: Study, columns: Columns) -> tuple[tuple[str, ...], tuple[str,
     return tuple(covariates), tuple(added)
 
 
+def _outcome_labels(columns: Columns, spec: CohortSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The cohort's positive and negative labels."""
+    stated = (*spec.positive, *spec.negative)
+    labels = columns.labels(spec.outcome, spellings(columns.cells(spec.outcome), stated))
+    counts = Counter(label for label in labels if label is not None)
+    where = f"{columns.table.name}, column {spec.outcome}"
+    if not counts:
+        raise InputError(f"{where} is empty. Training needs cases of both outcomes.")
+    if not spec.positive:
+        binary = {label_key(label) for label in (*YES, *NO)}
+        if all(label_key(label) in binary for label, _ in counts.most_common(2)):
+            return YES, NO
+        raise InputError(
+            f"{where} has {counted(labels)}. Set positive under [cohort] to the value or values "
+            f"whose risk is wanted.{columns.table.encoding_hint}"
+        )
+    if counts.keys().isdisjoint(spec.positive):
+        raise InputError(
+            f"{where} has {counted(labels)}, and no {listed(map(quoted, spec.positive))}. "
+            f"Set positive under [cohort] to one of its values.{columns.table.encoding_hint}"
+        )
+    commonest = [label for label, _ in counts.most_common() if label not in spec.positive][:1]
+    # Any further value is then reported with its row, as it is in a later table.
+    return spec.positive, spec.negative or tuple(commonest)
+
+
 def _check_mappings(study: Study, columns: Columns, used: list[str]) -> None:
     known = [*IDS, *(column.name for column in study.extractor.columns())]
     for name, header in study.cohort.columns.items():
@@ -103,6 +153,7 @@ def _check_mappings(study: Study, columns: Columns, used: list[str]) -> None:
             raise InputError(
                 f"{columns.table.name} has no column {quoted(header)}, which [cohort.columns] "
                 f"gives for {name}.{suggestion(header, columns.table.headers)}"
+                f"{columns.table.encoding_hint}"
             )
 
 
@@ -129,6 +180,7 @@ def _categorical(study: Study, columns: Columns, names: list[str]) -> tuple[str,
             raise InputError(
                 f"{columns.table.name} has no column {quoted(pattern)}, which categorical under "
                 f"[cohort] lists.{suggestion(pattern, columns.table.headers)}"
+                f"{columns.table.encoding_hint}"
             )
         stated.update(found)
     text = {name for name in names if name not in stated and not holds_numbers(columns, name)}
@@ -174,4 +226,5 @@ def _check_named_labels(study: Study, columns: Columns) -> None:
                 raise InputError(
                     f"{columns.table.name}, column {name} has no {quoted(label)}, which {key} "
                     f"names. Its values are {listed(map(quoted, present))}."
+                    f"{columns.table.encoding_hint}"
                 )

@@ -26,7 +26,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no study file {path}. `thyroflow init` writes one.")
     try:
-        text = "\n".join(read_text(path).splitlines()).rstrip("\x1a")
+        text = "\n".join(read_text(path)[0].splitlines()).rstrip("\x1a")
     except PermissionError:
         raise InputError(f"{path.name} may not be read. Check its permissions.") from None
     try:

@@ -15,9 +15,11 @@ from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.methods import NAMES, method_named
 from thyroflow.tasks.methods.catalogue import learner_class
+from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.file import MAX_NAME
+from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.proposal import Proposal, propose
-from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Schedule
+from thyroflow.tasks.study.schedule_spec import Schedule
 
 _WIDTH = 100
 _COMMON = ("study", "cases", "cohort", "data", "table", "patients")

@@ -7,7 +7,9 @@ from pydantic import BaseModel, ValidationError
 
 from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
-from thyroflow.tasks.study.spec import CohortSpec, HoldoutSpec, Schedule
+from thyroflow.tasks.study.cohort_spec import CohortSpec
+from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.schedule_spec import Schedule
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "cohort": CohortSpec,

@@ -47,8 +47,7 @@ class Columns:
     def read(cls, source: Source, schema: TableSchema, others: Iterable[str] = ()) -> Self:
         """`others` are further names that mark the header."""
         names = (*IDS, schema.outcome, *schema.needed, *schema.columns.values(), *others)
-        labels = (*schema.positive, *schema.negative, *chain(*schema.spellings.values()))
-        return cls(read_table(source, names, labels, schema.sheet), schema)
+        return cls(read_table(source, names, schema.sheet, schema.encoding), schema)
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -76,7 +75,7 @@ class Columns:
                 f"{self.table.name} has no column {listed(map(quoted, missing))}."
                 f"{suggestion(missing[0], self.table.headers)} "
                 f"Its columns are {listed(self.table.headers, 30)}. Add or rename the column, "
-                "or give its header under [cohort.columns]."
+                f"or give its header under [cohort.columns].{self.table.encoding_hint}"
             )
 
     def reject(self, row: int, name: str, cause: str) -> None:

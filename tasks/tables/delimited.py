@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -18,8 +18,9 @@ _HEAD_CHARACTERS = 2_000_000
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # How exports make Excel keep leading zeros.
 
 
-def read_delimited(path: Path, wanted: Collection[str], words: Iterable[str]) -> Grid:
-    text = read_text(path, words).rstrip("\x1a")
+def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) -> Grid:
+    text, code_page = read_text(path, encoding)
+    text = text.rstrip("\x1a")
     start = text[:_HEAD_CHARACTERS]
     delimiter = max(",;\t|", key=lambda each: _fit(start, each, wanted))
     rows = _rows(text, delimiter, path.name)
@@ -31,7 +32,7 @@ def read_delimited(path: Path, wanted: Collection[str], words: Iterable[str]) ->
     # Excel saves formatted rows and columns even when they are empty.
     lines = sum(bool(line.strip(f'{delimiter}" \n')) for line in io.StringIO(text, newline=None))
     check_shape(path.name, lines - position - 1, sum(map(bool, header)))
-    return Grid(path.name, header, [*head[position + 1 :], *rows], delimiter)
+    return Grid(path.name, header, [*head[position + 1 :], *rows], delimiter, code_page=code_page)
 
 
 def _fit(start: str, delimiter: str, wanted: Collection[str]) -> tuple[int, int]:

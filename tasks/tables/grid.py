@@ -27,6 +27,7 @@ class Grid:
     rows: list[Row]
     delimiter: str | None = None
     sheet: str | None = None
+    code_page: str | None = None
 
 
 def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]:

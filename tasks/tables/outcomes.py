@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import listed, quoted
-from thyroflow.tasks.study.spec import CohortSpec
 from thyroflow.tasks.tables.columns import IDS, Columns
-from thyroflow.tasks.tables.labels import label_key, spellings
+from thyroflow.tasks.tables.labels import label_key
 from thyroflow.tasks.tables.schema import TableSchema
 from thyroflow.tasks.tables.table import Source
 
@@ -51,36 +50,11 @@ def outcomes_of(columns: Columns, schema: TableSchema) -> list[bool | None]:
                 row,
                 schema.outcome,
                 f"{quoted(label)} is neither positive ({listed(schema.positive)}) nor negative "
-                f"({listed(schema.negative)}). The column has {_counted(labels)}. Correct the "
-                "cell, or list the value in positive or negative under [cohort].",
+                f"({listed(schema.negative)}). The column has {counted(labels)}. Correct the "
+                "cell, or list the value in positive or negative under [cohort]."
+                f"{columns.table.encoding_hint}",
             )
     return [None if label is None else meaning[label] for label in labels]
-
-
-def outcome_labels(columns: Columns, spec: CohortSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The cohort's positive and negative labels."""
-    stated = (*spec.positive, *spec.negative)
-    labels = columns.labels(spec.outcome, spellings(columns.cells(spec.outcome), stated))
-    counts = Counter(label for label in labels if label is not None)
-    where = f"{columns.table.name}, column {spec.outcome}"
-    if not counts:
-        raise InputError(f"{where} is empty. Training needs cases of both outcomes.")
-    if not spec.positive:
-        binary = {label_key(label) for label in (*YES, *NO)}
-        if all(label_key(label) in binary for label, _ in counts.most_common(2)):
-            return YES, NO
-        raise InputError(
-            f"{where} has {_counted(labels)}. Set positive under [cohort] to the value or values "
-            "whose risk is wanted."
-        )
-    if counts.keys().isdisjoint(spec.positive):
-        raise InputError(
-            f"{where} has {_counted(labels)}, and no {listed(map(quoted, spec.positive))}. "
-            "Set positive under [cohort] to one of its values."
-        )
-    commonest = [label for label, _ in counts.most_common() if label not in spec.positive][:1]
-    # Any further value is then reported with its row, as it is in a later table.
-    return spec.positive, spec.negative or tuple(commonest)
 
 
 def meaning_of(label: str, schema: TableSchema) -> bool | None:
@@ -95,6 +69,6 @@ def _labels(columns: Columns, schema: TableSchema) -> list[str | None]:
     return columns.labels(schema.outcome, (*schema.positive, *schema.negative))
 
 
-def _counted(labels: list[str | None]) -> str:
+def counted(labels: list[str | None]) -> str:
     counts = Counter(label for label in labels if label is not None)
     return listed(f"{quoted(label)} ({count:,})" for label, count in counts.most_common())

@@ -34,6 +34,7 @@ class TableSchema(Options):
     holdout_date: str | None = None
     holdout_column: str | None = None
     sheet: str | None = None
+    encoding: str | None = None
     decimal: Mark | None = None
     usual_decimal: Mark | None = None
     """The mark that the cohort showed, for a later table too short to show its own."""

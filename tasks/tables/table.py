@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, zip_longest
@@ -41,6 +41,18 @@ class Table:
     """Why a row's cells cannot be trusted, by its position."""
     footer: Sequence[int] = ()
     """The numbers of the rows that were left out as totals or remarks."""
+    code_page: str | None = None
+    """What a text file that is not Unicode was read with."""
+
+    @property
+    def encoding_hint(self) -> str:
+        """For a message about headers or labels, after a space; empty if none can be garbled."""
+        if self.code_page is None:
+            return ""
+        return (
+            f" The table is not UTF-8 and was read as {self.code_page}. If its text is garbled, "
+            'set encoding under [cohort], as in encoding = "cp949".'
+        )
 
     def place(self, position: int) -> str:
         return f"{printable(self.name)} row {self.rows[position]}"
@@ -71,17 +83,17 @@ class Table:
 
 
 def read_table(
-    source: Source, wanted: Sequence[str] = (), labels: Sequence[str] = (), sheet: str | None = None
+    source: Source,
+    wanted: Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """The `wanted` headers tell the header from a title, and the cases from other sheets.
-
-    With the expected `labels`, they also tell one code page from another.
-    """
+    """The `wanted` headers tell the header from a title, and the cases from other sheets."""
     if isinstance(source, pd.DataFrame):
         grid = read_frame(source, "the table")
         rows, footer = grid.rows, list[int]()
     else:
-        grid = _read_file(source, set(map(header_key, wanted)), (*wanted, *labels), sheet)
+        grid = _read_file(source, set(map(header_key, wanted)), sheet, encoding)
         rows, footer = without_footer(grid)
     if not rows:
         raise InputError(f"{grid.name} has no rows under its header. Add a row for each case.")
@@ -98,10 +110,11 @@ def read_table(
         grid.sheet,
         misaligned(grid, rows),
         footer,
+        grid.code_page,
     )
 
 
-def _read_file(path: Path, wanted: set[str], words: Iterable[str], sheet: str | None) -> Grid:
+def _read_file(path: Path, wanted: set[str], sheet: str | None, encoding: str | None) -> Grid:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the table's name and folder.")
@@ -116,7 +129,7 @@ def _read_file(path: Path, wanted: set[str], words: Iterable[str], sheet: str | 
             from thyroflow.tasks.tables.workbook import read_workbook
 
             return read_workbook(path, wanted, sheet)
-        return read_delimited(path, wanted, words)
+        return read_delimited(path, wanted, encoding)
     except PermissionError:
         raise InputError(
             f"{path.name} may not be read. Close it in other programs and check its permissions."

@@ -20,6 +20,7 @@ from tests.tasks.study.studies import (
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.methods.clinical import Clinical
 from thyroflow.tasks.study.cohort import read_cohort, suspects
+from thyroflow.tasks.study.resolve import scoring_schema
 from thyroflow.tasks.tables.cases import case_from_cells, read_cases
 from thyroflow.tasks.tables.schema import TableSchema
 
@@ -305,3 +306,21 @@ def test_real_patients(tmp_path, data):
     found = pd.DataFrame([case.values for case in cohort.cases])
     pd.testing.assert_frame_equal(found, expected, check_like=True)
     assert suspects(cohort) == []
+
+
+def test_a_later_table_is_read_in_todays_encoding_or_else_the_cohorts(tmp_path):
+    text = "patient_id,sex,pathology\na,남,1\nb,여,0\n"
+    table = save(tmp_path, text.encode("cp949"))
+    plain = study_of(table, 'covariates = "sex"')
+    korean = study_of(table, 'covariates = "sex"\nencoding = "CP949"')
+    stated = read_cohort(korean).schema
+    earlier = TableSchema.model_validate(stated.model_dump(exclude={"encoding"}))
+    for schema in (scoring_schema(stated, plain), scoring_schema(earlier, korean)):
+        cases = read_cases(table, schema, plain.extractor, outcome=False)
+        assert [case.values["sex"] for case in cases] == ["남", "여"]
+
+
+@pytest.mark.parametrize("name", ["korean-windows", "base64"])
+def test_an_unknown_encoding_is_refused(tmp_path, name):
+    message = refusal(cohort_of, tmp_path, settings=f'{COHORT}encoding = "{name}"')
+    assert f'[cohort] encoding: "{name}" is not an encoding' in message

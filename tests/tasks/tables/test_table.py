@@ -106,9 +106,25 @@ def test_a_dataframe_reads_as_its_file_does(tmp_path):
 def test_code_pages(tmp_path, encoding, header, positive, negative):
     text = f"patient_id,{header},pathology\na,40,{positive}\nb,50,{negative}\n"
     settings = f'positive = "{positive}"\ncovariates = "{header}"'
+    if encoding not in ("cp1252", "utf-8"):
+        settings += f'\nencoding = "{encoding}"'
+    unicode = [cohort_of(tmp_path, text.encode(each), settings) for each in ("utf-8", "utf-16")]
     cohort = cohort_of(tmp_path, text.encode(encoding), settings)
+    assert [each.cases for each in unicode] == [cohort.cases] * 2
+    assert bool(cohort.notes) == (encoding == "cp1252")
     assert cohort.schema.negative == (negative,)
     assert cohort.cases[0].values == {header: 40}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ['positive = "악성"', 'positive = "악성"\ncovariates = "나이"', 'covariates = "나*"', ""],
+)
+def test_an_error_about_garbled_text_names_the_encoding_key(tmp_path, settings):
+    text = "patient_id,age,나이,pathology\na,4,40,악성\nb,5,50,양성\n"
+    settings += "" if "covariates" in settings else '\ncovariates = "age"'
+    message = refusal(cohort_of, tmp_path, text.encode("cp949"), settings)
+    assert "set encoding under [cohort]" in message
 
 
 def test_utf8_is_never_taken_for_a_code_page(tmp_path):

@@ -1,0 +1,51 @@
+"""The keys under `[holdout]`."""
+
+from datetime import date
+from typing import Self
+
+from pydantic import (
+    Field,
+    field_validator,
+    model_validator,
+)
+
+from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.core.text import quoted
+from thyroflow.tasks.tables.cells import cell_of
+from thyroflow.tasks.tables.dates import written
+from thyroflow.tasks.tables.options import (
+    Labels,
+    Name,
+)
+
+
+class HoldoutSpec(Options):
+    share: float | None = Field(None, gt=0, lt=1)
+    """The share of patients held out; by default 0.25, raised as far as 0.4 in a small cohort."""
+    date_column: Name | None = Field(None, alias="date")
+    """Or a column of dates, to hold out the later patients."""
+    start: date | None = Field(None, alias="from")
+    """With date, the first day that is held out, as in 2025-01-01."""
+    column: Name | None = None
+    """Or a column such as the site, to hold out the patients with some of its values."""
+    values: Labels = ()
+    """With column, the values that are held out."""
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _day(cls, value: object) -> date:
+        found = written(cell_of(value))
+        if not (day := found.read(None) if found else None):
+            raise ValueError(f"{quoted(str(value))} is not one clear day. Write it as 2025-01-31.")
+        return day
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if bool(self.date_column) != bool(self.start):
+            raise ValueError('date and from go together: date = "exam_date", from = 2025-01-01.')
+        if bool(self.column) != bool(self.values):
+            raise ValueError('column and values go together: column = "site", values = ["B"].')
+        # A rule by date splits the first cohort only, and later patients are drawn by share.
+        if self.column and (self.date_column or self.share):
+            raise ValueError("column decides alone who is held out. Remove share and date.")
+        return self
