@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import DATA, Ratio, cpu_seconds, print_ratios
 from thyroflow.tasks.core.dataset import Dataset, Floats, Ints, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
-from thyroflow.tasks.learners.folds import gather, splits
+from thyroflow.tasks.learners.folds import join_folds, splits
 from thyroflow.tasks.learners.logistic import Logistic
 
 TARGET_SECONDS = 20
@@ -40,7 +40,7 @@ def with_scikit_learn(training: Labelled, folds: Ints) -> Floats:
         model = LogisticRegression(solver="newton-cholesky")
         model.fit(z[fitting], training.outcome[fitting])
         risks.append(model.predict_proba(z[held_out])[:, 1])
-    return gather(folds, risks)
+    return join_folds(folds, risks)
 
 
 def main() -> None:

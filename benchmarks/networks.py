@@ -21,12 +21,12 @@ from thyroflow.infra.storage import Store
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.extractor import Arrays, Inputs
 from thyroflow.tasks.methods.catalogue import load_model, save_model
-from thyroflow.tasks.networks.extractor import CellPatches
-from thyroflow.tasks.networks.heads import Evidence, Recipe, fit_head
-from thyroflow.tasks.networks.model import PatchModel
-from thyroflow.tasks.networks.patches import Patches
-from thyroflow.tasks.networks.trunk import Network, Trunk
+from thyroflow.tasks.networks.encoder import Encoder, Network
 from thyroflow.tasks.networks.weights import DEFAULTS, pretrained
+from thyroflow.tasks.patches.dataset import PatchDataset
+from thyroflow.tasks.patches.extractor import CellPatches
+from thyroflow.tasks.patches.heads import HeadSpec, MappedCases, fit_head
+from thyroflow.tasks.patches.model import PatchModel
 from thyroflow.tasks.synthetic.clusters import cluster
 
 EXTRACTOR = CellPatches(um_per_px=0.102)
@@ -36,12 +36,12 @@ FOLDS = 3
 def build_model() -> PatchModel:
     """The whole DenseNet, once per patch, and the default head on made-up heat maps."""
     rng = np.random.default_rng(0)
-    trunk = Trunk("densenet121", pretrained("densenet121", DEFAULTS["densenet121"]).weights)
-    networks = [Network(trunk, rng.normal(0, 0.03, 1024), 0) for _ in range(FOLDS)]
+    encoder = Encoder("densenet121", pretrained("densenet121", DEFAULTS["densenet121"]).weights)
+    networks = [Network(encoder, rng.normal(0, 0.03, 1024), 0) for _ in range(FOLDS)]
     maps, rows = rng.random((300, 1, 3)), np.arange(300)
     cases = Labelled(Dataset(pd.DataFrame(index=rows)), rng.random(300) < maps[:, 0, 0], rows)
-    evidence = Evidence(cases, rows[None] % FOLDS, list(maps))
-    head, _ = fit_head(evidence, Recipe("xgboost", (0, 1, 2), (), 0))
+    mapped = MappedCases(cases, rows[None] % FOLDS, list(maps))
+    head, _ = fit_head(mapped, HeadSpec("xgboost", (0, 1, 2), (), 0))
     return PatchModel(EXTRACTOR.patch_px, {"colour": networks}, head, {}, {})
 
 
@@ -73,13 +73,15 @@ def main(count: int) -> None:
             noisy = np.asarray(picture) + rng.integers(4, size=(768, 768, 3), dtype=np.uint8)
             Image.fromarray(noisy).save(folder / f"{number}.png", compress_level=3)
 
-        patches, cpu = Patches.of(cached(folder, count).arrays or ()), torch.device("cpu")
+        patches, cpu = PatchDataset.of(cached(folder, count).arrays or ()), torch.device("cpu")
         batches = [
             backbones.standardised(backbones.intensities(pixels, cpu))
             for pixels in patches.batches("colour", np.arange(len(patches)))
         ]
         bare = backbones.Classifier("densenet121")
-        bare.trunk.load_state_dict(backbones.tensors_of(model.networks["colour"][0].trunk.weights))
+        bare.encoder.load_state_dict(
+            backbones.tensors_of(model.networks["colour"][0].encoder.weights)
+        )
         backbones.placed(bare, cpu)
         with torch.inference_mode():
             peer = cpu_seconds(lambda: [bare(batch) for batch in batches], repeats=2)

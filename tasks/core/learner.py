@@ -1,7 +1,7 @@
 """The second seam: from the training patients' features to a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
@@ -11,7 +11,6 @@ from pydantic import Field
 from thyroflow.tasks.core.dataset import Dataset, Floats, Ints, Labelled
 from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.options import Options
-from thyroflow.tasks.report.sections import Section
 
 TOLERANCE = 1e-4
 """How far a stored model's risk may move between machines, or on being loaded."""
@@ -59,14 +58,6 @@ class Model(ABC):
     def predict(self, data: Dataset) -> Risks: ...
 
     @abstractmethod
-    def explain(self, case: Dataset) -> Sequence[Section]:
-        """Why the one case in `case` got its risk."""
-
-    def assess(self, cases: Labelled) -> Sequence[Section]:
-        """The model's own sections of the report about the validation cases."""
-        return ()
-
-    @abstractmethod
     def sample(self) -> Dataset:
         """Generated cases, the same on every call, whose risks are checked on loading."""
 
@@ -83,8 +74,8 @@ class Model(ABC):
 class Fit:
     model: Model
     out_of_fold: OutOfFold
-    sections: Callable[[], Sequence[Section]]
-    """Draws the learner's sections of the report, which only the chosen fit needs."""
+    findings: object
+    """What the learner found on the way, as data that `report.model_sections` draws."""
 
 
 class Learner(Options):

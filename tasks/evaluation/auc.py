@@ -12,18 +12,6 @@ import numpy as np
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.estimate import UNKNOWN, Estimate, Number, Z, two_sided_p, wald
 
-__all__ = [
-    "Difference",
-    "Estimate",
-    "auc",
-    "auc_difference",
-    "auc_interval",
-    "auc_variance",
-    "fold_aucs",
-    "patients_by_outcome",
-    "planned_variance",
-]
-
 
 @dataclass(frozen=True)
 class Difference(Estimate):

@@ -13,7 +13,7 @@ MIN_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
-class Calibration:
+class PlattScaling:
     """Platt's scaling: risk = expit(intercept + slope × score). It keeps the order of cases."""
 
     intercept: float = 0.0

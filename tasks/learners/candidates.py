@@ -1,7 +1,7 @@
 """Several learners on the same folds, of which the best mean AUC is kept."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import SerializeAsAny
@@ -13,7 +13,6 @@ from thyroflow.tasks.core.learner import Fit, Learner
 from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.core.text import suggestion
 from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.report.sections import Section
 
 BASE = "base"
 
@@ -38,6 +37,17 @@ class Candidate(Options):
         return self.learner.fit(replace(training, data=data), executor)
 
 
+@dataclass(frozen=True)
+class CandidateFindings:
+    candidates: Sequence[Candidate]
+    aucs: Floats
+    """(candidates, shared folds), with the base first."""
+    folds: int
+    """In one repeat."""
+    best: int
+    chosen: Fit
+
+
 class Candidates(Learner):
     candidates: tuple[Candidate, ...]
     """The base comes first, and so wins a tie."""
@@ -54,13 +64,8 @@ class Candidates(Learner):
         aucs = _aucs_on_shared_folds(fits, training)
         best = int(aucs.mean(axis=1).argmax())
         folds = int(fits[0].out_of_fold.folds.max()) + 1
-
-        def sections() -> Sequence[Section]:
-            from thyroflow.tasks.learners.sections.candidates import candidates_section
-
-            return [candidates_section(self.candidates, aucs, folds, best), *fits[best].sections()]
-
-        return replace(fits[best], sections=sections)
+        findings = CandidateFindings(self.candidates, aucs, folds, best, fits[best])
+        return replace(fits[best], findings=findings)
 
 
 def _aucs_on_shared_folds(fits: Sequence[Fit], training: Labelled) -> Floats:

@@ -1,7 +1,6 @@
 """The learner `equation`: a published logistic model, taken as it is written."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +17,12 @@ from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.preparation import Preparation
 from thyroflow.tasks.learners.table_learner import FoldedLearner
 from thyroflow.tasks.learners.table_model import TableModel
-from thyroflow.tasks.report.sections import Section
+
+
+@dataclass(frozen=True)
+class EquationFindings:
+    training: Labelled
+    groups: str | None
 
 
 class Equation(FoldedLearner):
@@ -58,19 +62,9 @@ class Equation(FoldedLearner):
             replace(Preparation.unchanged(terms), levels=levels),
             Linear(self.intercept, np.array([self.coefficients[name] for name in names])),
         )
-        folds = self.deal(training)
+        folds = self.make_folds(training)
         risks = np.tile(model.predict(training.data).risk, (len(folds), 1))
-
-        def sections() -> Sequence[Section]:
-            from thyroflow.tasks.learners.sections.formula import given_equation_section
-            from thyroflow.tasks.learners.sections.groups import group_sections
-
-            return [
-                given_equation_section(model, risks[0]),
-                *group_sections(training, model.inputs if self.groups else (), self.groups),
-            ]
-
-        return Fit(model, OutOfFold(risks, folds), sections)
+        return Fit(model, OutOfFold(risks, folds), EquationFindings(training, self.groups))
 
 
 def _term(name: str) -> Term:

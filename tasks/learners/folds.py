@@ -1,15 +1,24 @@
 """Folds and bootstraps whose unit is the patient, balanced by outcome."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import TypeVar
 
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
 from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
+from thyroflow.tasks.learners.design import Design
 
 MIN_PATIENTS = 10
 """Of each outcome. With fewer, the folds inside a fold run out of one outcome."""
+
+Result = TypeVar("Result")
+
+_BATCHES = 40
+"""Enough to keep a cluster busy, and few enough that handing them out costs nothing."""
 
 
 def require_patients(training: Labelled, folds: int = 2) -> None:
@@ -48,7 +57,7 @@ def splits(folds: Ints) -> Iterator[tuple[Ints, Ints]]:
             yield np.flatnonzero(repeat != fold), np.flatnonzero(repeat == fold)
 
 
-def gather(folds: Ints, held_out: Sequence[Floats]) -> Floats:
+def join_folds(folds: Ints, held_out: Sequence[Floats]) -> Floats:
     """(repeats, cases) from the values of the held-out rows, in the order of `splits`."""
     folds = np.atleast_2d(folds)
     values = np.empty(folds.shape)
@@ -76,3 +85,22 @@ def _describe(outcome: Bools, patients: Ints) -> tuple[Ints, Ints, Ints]:
     _, owner, size = np.unique(patients, return_inverse=True, return_counts=True)
     positive = np.bincount(owner[outcome], minlength=len(size))
     return owner, (positive > 0).astype(np.int64) + (positive == size), size
+
+
+def cross_validate(
+    fit: Callable[[Design, Design], Result], design: Design, folds: Ints, executor: Executor
+) -> list[Result]:
+    """`fit(training, held_out)` for each fold, in the order of `splits`."""
+    count = int(folds.max() + 1) * len(folds)
+    size = -(-count // _BATCHES)
+    batches = [(start, start + size) for start in range(0, count, size)]
+    return list(chain.from_iterable(executor.map(_run, (fit, design, folds), batches)))
+
+
+def _run(
+    shared: tuple[Callable[[Design, Design], Result], Design, Ints], batch: tuple[int, int]
+) -> list[Result]:
+    fit, design, folds = shared
+    skipped, start = divmod(batch[0], int(folds.max() + 1))
+    chosen = islice(splits(folds[skipped:]), start, start + batch[1] - batch[0])
+    return [fit(design.take(training), design.take(held_out)) for training, held_out in chosen]

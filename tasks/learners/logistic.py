@@ -1,16 +1,12 @@
 """The learner `logistic`."""
 
-from collections.abc import Sequence
-
 from pydantic import Field
 
 from thyroflow.tasks.core.dataset import Ints
 from thyroflow.tasks.core.executor import Executor
-from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.ridge import mean_of_fits
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
-from thyroflow.tasks.report.sections import Section
 
 
 class Logistic(TableLearner):
@@ -23,10 +19,4 @@ class Logistic(TableLearner):
 
     def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
         fit = mean_of_fits(design, folds, executor)
-
-        def sections(_: OutOfFold) -> Sequence[Section]:
-            from thyroflow.tasks.learners.sections.logistic import logistic_sections
-
-            return logistic_sections(design, fit)
-
-        return TableFit(fit.model, fit.risks, sections)
+        return TableFit(fit.model, fit.risks, fit)

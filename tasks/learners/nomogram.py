@@ -1,22 +1,26 @@
-"""The Rad-score joined with the covariates, and the model that keeps both."""
+"""The learner `lasso-nomogram`: the Rad-score joined with the covariates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Self
 
 import numpy as np
+from pydantic import Field
 
-from thyroflow.tasks.core.dataset import Dataset, Floats, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
+from thyroflow.tasks.learners.folds import cross_validate, join_folds
 from thyroflow.tasks.learners.preparation import Prepared, prepare
 from thyroflow.tasks.learners.regression import fit_logistic
 from thyroflow.tasks.learners.screening import screened
 from thyroflow.tasks.learners.signature import Signature, fit_signature
+from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.learners.table_model import TableModel
-from thyroflow.tasks.report.sections import Section
 
+RAD_SCORE_ALONE = "Rad-score alone"
 _STRETCH = 3.0
 """The Rad-score is already in log odds, and stretching it spares it most of the ridge."""
 
@@ -44,14 +48,14 @@ class Nomogram:
         return TableModel(both.keep(used), Linear(intercept, weights[used]))
 
 
-def divide(design: Design) -> tuple[Design, Design]:
+def features_and_covariates(design: Design) -> tuple[Design, Design]:
     """What the LASSO chooses from, and the covariates. A table alone is all for the LASSO."""
     pool = design.is_feature if design.is_feature.any() else ~design.is_feature
     return design.keep(np.flatnonzero(pool)), design.keep(np.flatnonzero(~pool))
 
 
 def fit_nomogram(design: Design, seed: int) -> Nomogram:
-    features, others = divide(design)
+    features, others = features_and_covariates(design)
     signature = fit_signature(features, seed)
     covariates = screened(prepare(others), design.outcome)
     stretched = _STRETCH * signature.cross_fitted
@@ -72,14 +76,6 @@ class NomogramModel(TableModel):
     def rad_score(self, data: Dataset) -> Floats:
         return self.signature.estimator.score(self.signature.preparation.apply(data))
 
-    def assess(self, cases: Labelled) -> Sequence[Section]:
-        from thyroflow.tasks.learners.sections.signature import violins
-
-        if not self.signature.inputs or not set(self.signature.inputs) <= set(self.inputs):
-            return ()
-        figure = violins(self.rad_score(cases.data), cases.outcome, "validation")
-        return [Section(title="Rad-score of the validation cases", blocks=(figure,))]
-
     def save(self, folder: Path) -> None:
         super().save(folder)
         (folder / "signature").mkdir()
@@ -88,3 +84,40 @@ class NomogramModel(TableModel):
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(**vars(TableModel.load(folder)), signature=TableModel.load(folder / "signature"))
+
+
+@dataclass(frozen=True)
+class NomogramFindings:
+    nomogram: Nomogram
+    rad_scores: Floats
+    """Out of fold."""
+
+
+class LassoNomogram(TableLearner):
+    """A LASSO signature of the features, joined with the covariates in a logistic model."""
+
+    repeats: int = Field(2, ge=1, le=1000)
+    """How often the patients are dealt into folds."""
+
+    def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
+        held_out = cross_validate(self._fold, design, folds, executor)
+        scores, rad_scores = (join_folds(folds, each) for each in zip(*held_out, strict=True))
+        nomogram = fit_nomogram(design, self.seed)
+        flat = nomogram.flattened()
+        calibration = PlattScaling.fit_if_needed(scores, design.outcome)
+        signature = TableModel(
+            nomogram.signature.selected.preparation,
+            nomogram.signature.formula,
+            PlattScaling.fit(rad_scores, design.outcome),
+        )
+        mixed = design.is_feature.any() and not design.is_feature.all()
+        compared = {RAD_SCORE_ALONE: signature} if mixed else {}
+        model = NomogramModel(
+            flat.preparation, flat.estimator, calibration, compared, signature=signature
+        )
+        risks = {n: m.calibration.apply(rad_scores).mean(axis=0) for n, m in compared.items()}
+        findings = NomogramFindings(nomogram, rad_scores.mean(axis=0))
+        return TableFit(model, calibration.apply(scores), findings, risks)
+
+    def _fold(self, training: Design, held_out: Design) -> tuple[Floats, Floats]:
+        return fit_nomogram(training, self.seed).score(*features_and_covariates(held_out))

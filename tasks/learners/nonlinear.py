@@ -1,26 +1,29 @@
 """The learners `forest`, `xgboost`, `svm` and `mlp`: fitted once, calibrated out of fold."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pydantic import Field
 
 from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.core.executor import Executor
-from thyroflow.tasks.core.learner import OutOfFold
-from thyroflow.tasks.learners import estimators
-from thyroflow.tasks.learners.calibration import Calibration
-from thyroflow.tasks.learners.cross_validation import cross_validate
+from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
-from thyroflow.tasks.learners.estimators import Estimator, Linear
-from thyroflow.tasks.learners.estimators.trees import Boosted, Forest
-from thyroflow.tasks.learners.folds import gather
+from thyroflow.tasks.learners.estimators import Estimator, Linear, fit_mlp, fit_svm
+from thyroflow.tasks.learners.folds import cross_validate, join_folds
 from thyroflow.tasks.learners.preparation import Prepared, prepare
 from thyroflow.tasks.learners.screening import anova, column_numbers, strongest
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.learners.table_model import TableModel
-from thyroflow.tasks.report.sections import Section
+from thyroflow.tasks.learners.trees import Boosted, Forest, fit_forest, fit_xgboost
+
+
+@dataclass(frozen=True)
+class NonlinearFindings:
+    description: str
+    x: Floats
+    """The prepared training cases."""
 
 
 class _Nonlinear(TableLearner):
@@ -34,18 +37,13 @@ class _Nonlinear(TableLearner):
     def describe(self) -> str: ...
 
     def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
-        scores = gather(folds, cross_validate(self._fold, design, folds, executor))
+        scores = join_folds(folds, cross_validate(self._fold, design, folds, executor))
         # On a worker as well, so that this process never imports the library that fits.
         ((prepared, estimator),) = executor.map(_Nonlinear._fit, self, [design])
-        calibration = Calibration.fit(scores, design.outcome)
+        calibration = PlattScaling.fit(scores, design.outcome)
         model = TableModel(prepared.preparation, estimator, calibration)
-
-        def sections(_: OutOfFold) -> Sequence[Section]:
-            from thyroflow.tasks.learners.sections.importance import importance_section
-
-            return [importance_section(self.describe(), model, prepared.x)]
-
-        return TableFit(model, calibration.apply(scores), sections)
+        findings = NonlinearFindings(self.describe(), prepared.x)
+        return TableFit(model, calibration.apply(scores), findings)
 
     def _fit(self, design: Design) -> tuple[Prepared, Estimator]:
         prepared = prepare(design)
@@ -78,7 +76,7 @@ class ForestLearner(_Nonlinear):
 
     def estimate(self, x: Floats, design: Design) -> Estimator:
         outcome, patients = design.outcome, design.patients
-        return estimators.fit_forest(
+        return fit_forest(
             x, outcome, patients, seed=self.seed, trees=self.trees, min_leaf=self.min_leaf
         )
 
@@ -97,7 +95,7 @@ class XgboostLearner(_Nonlinear):
     """The share of each tree's step that is taken."""
 
     def estimate(self, x: Floats, design: Design) -> Estimator:
-        return estimators.fit_xgboost(
+        return fit_xgboost(
             x, design.outcome, seed=self.seed, trees=self.trees, depth=self.depth, rate=self.rate
         )
 
@@ -112,7 +110,7 @@ class SvmLearner(_Nonlinear):
     """The price of a case on the wrong side of the margin; higher fits more closely."""
 
     def estimate(self, x: Floats, design: Design) -> Estimator:
-        return estimators.fit_svm(x, design.outcome, cost=self.cost)
+        return fit_svm(x, design.outcome, cost=self.cost)
 
     def describe(self) -> str:
         return f"A class-weighted support vector machine with a radial kernel and C = {self.cost:g}"
@@ -127,9 +125,7 @@ class MlpLearner(_Nonlinear):
     """The penalty on squared weights; higher is smoother."""
 
     def estimate(self, x: Floats, design: Design) -> Estimator:
-        return estimators.fit_mlp(
-            x, design.outcome, seed=self.seed, units=self.units, decay=self.decay
-        )
+        return fit_mlp(x, design.outcome, seed=self.seed, units=self.units, decay=self.decay)
 
     def describe(self) -> str:
         return f"A perceptron with {self.units} hidden units and a weight decay of {self.decay:g}"

@@ -6,11 +6,10 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
 from thyroflow.tasks.core.executor import Executor
-from thyroflow.tasks.learners.calibration import Calibration
-from thyroflow.tasks.learners.cross_validation import cross_validate
+from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
-from thyroflow.tasks.learners.folds import gather
+from thyroflow.tasks.learners.folds import cross_validate, join_folds
 from thyroflow.tasks.learners.preparation import prepare
 from thyroflow.tasks.learners.regression import fit_logistic
 from thyroflow.tasks.learners.table_model import TableModel
@@ -29,13 +28,13 @@ class MeanFit:
 
 def mean_of_fits(design: Design, folds: Ints, executor: Executor) -> MeanFit:
     fits = cross_validate(_fit_fold, design, folds, executor)
-    scores = gather(folds, [scores for scores, _ in fits])
+    scores = join_folds(folds, [scores for scores, _ in fits])
     whole = prepare(design)
     # Averaged per standard deviation: in the column's units, one fold without a column's
     # outlier would swamp the mean.
     betas = np.array([beta for _, beta in fits])[:, [0, *(whole.positions + 1)]]
     # The model is a mean of fits, so it is judged by the mean of each case's scores.
-    calibration = Calibration.fit_if_needed(scores.mean(axis=0), design.outcome)
+    calibration = PlattScaling.fit_if_needed(scores.mean(axis=0), design.outcome)
     model = TableModel(whole.preparation, Linear.of(betas.mean(axis=0)), calibration)
     return MeanFit(model, calibration.apply(scores), betas[:, 1:])
 

@@ -7,7 +7,7 @@ import numpy as np
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
-from thyroflow.tasks.learners.folds import gather, patient_folds, splits
+from thyroflow.tasks.learners.folds import join_folds, patient_folds, splits
 from thyroflow.tasks.learners.lasso import largest_penalty, lasso_path
 from thyroflow.tasks.learners.preparation import Prepared, prepare
 from thyroflow.tasks.learners.regression import log_loss
@@ -58,7 +58,7 @@ def fit_signature(design: Design, seed: int) -> Signature:
     paths = [lasso_path(x, y, penalties) for x, y in fitting]
     for step, fits in enumerate(zip(*paths, strict=True)):
         held = [f.intercept + x @ f.coefficients for f, (x, _) in zip(fits, judging, strict=True)]
-        scores.append(gather(folds, held)[0])
+        scores.append(join_folds(folds, held)[0])
         losses.append([log_loss(s, y) for s, (_, y) in zip(held, judging, strict=True)])
         if sum(losses[step]) < sum(losses[best]):
             best = step

@@ -1,7 +1,7 @@
 """What the learners that fit a table share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,7 +15,6 @@ from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.folds import patient_folds, require_patients
 from thyroflow.tasks.learners.ridge import covariates_alone
 from thyroflow.tasks.learners.table_model import TableModel
-from thyroflow.tasks.report.sections import Section
 
 MAX_GROUPS = 12
 
@@ -25,8 +24,19 @@ class TableFit:
     model: TableModel
     risks: Floats
     """(repeats, cases), out of fold."""
-    sections: Callable[[OutOfFold], Sequence[Section]]
+    details: object
+    """The learner's own findings."""
     compared: Mapping[str, Floats] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class TableFindings:
+    training: Labelled
+    design: Design
+    details: object
+    described: Sequence[str]
+    """The columns to describe group by group."""
+    groups: str | None
 
 
 class FoldedLearner(Learner):
@@ -49,7 +59,7 @@ class FoldedLearner(Learner):
                 f"report describes at most {MAX_GROUPS} groups. Name a column of categories."
             )
 
-    def deal(self, training: Labelled) -> Ints:
+    def make_folds(self, training: Labelled) -> Ints:
         return patient_folds(
             training.outcome,
             training.patients,
@@ -60,7 +70,7 @@ class FoldedLearner(Learner):
 
 
 class TableLearner(FoldedLearner):
-    """Checks the cohort, deals the folds, and adds the covariates alone and shared sections."""
+    """Checks the cohort, makes the folds, and adds a model of the covariates alone."""
 
     @abstractmethod
     def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit: ...
@@ -74,20 +84,11 @@ class TableLearner(FoldedLearner):
             raise InputError("There is no column to learn from. List covariates under [cohort].")
         require_patients(training, self.folds)
         self.check_groups(training)
-        design, folds = Design.of(training), self.deal(training)
+        design, folds = Design.of(training), self.make_folds(training)
         own = self.fit_design(design, folds, executor)
         simpler, their_risks = covariates_alone(training, folds, executor)
         model = replace(own.model, compared={**own.model.compared, **simpler})
         out_of_fold = OutOfFold(own.risks, folds, {**own.compared, **their_risks})
-
-        def sections() -> Sequence[Section]:
-            from thyroflow.tasks.learners.sections.groups import group_sections
-            from thyroflow.tasks.learners.sections.reproducibility import reproducibility_sections
-
-            return [
-                *reproducibility_sections(training),
-                *own.sections(out_of_fold),
-                *group_sections(training, self.described_columns(design, model), self.groups),
-            ]
-
-        return Fit(model, out_of_fold, sections)
+        described = self.described_columns(design, model)
+        findings = TableFindings(training, design, own.details, described, self.groups)
+        return Fit(model, out_of_fold, findings)

@@ -10,7 +10,7 @@ from thyroflow.tasks.core.text import quoted, suggestion
 
 LEARNERS = {
     "logistic": "thyroflow.tasks.learners.logistic:Logistic",
-    "lasso-nomogram": "thyroflow.tasks.learners.lasso_nomogram:LassoNomogram",
+    "lasso-nomogram": "thyroflow.tasks.learners.nomogram:LassoNomogram",
     "stepwise": "thyroflow.tasks.learners.stepwise:Stepwise",
     "equation": "thyroflow.tasks.learners.equation:Equation",
     "forest": "thyroflow.tasks.learners.nonlinear:ForestLearner",
@@ -18,7 +18,7 @@ LEARNERS = {
     "svm": "thyroflow.tasks.learners.nonlinear:SvmLearner",
     "mlp": "thyroflow.tasks.learners.nonlinear:MlpLearner",
     "consensus-svm": "thyroflow.tasks.learners.consensus:ConsensusSvm",
-    "patch-network": "thyroflow.tasks.networks.learner:PatchNetwork",
+    "patch-network": "thyroflow.tasks.patches.learner:PatchNetwork",
 }
 
 _MODELS = {
@@ -26,7 +26,7 @@ _MODELS = {
     "lasso-nomogram": "thyroflow.tasks.learners.nomogram:NomogramModel",
     "per-stratum": "thyroflow.tasks.methods.per_stratum:StratumModels",
     "consensus-svm": "thyroflow.tasks.learners.consensus:ConsensusModel",
-    "patch-network": "thyroflow.tasks.networks.model:PatchModel",
+    "patch-network": "thyroflow.tasks.patches.model:PatchModel",
 }
 
 _FORMAT = 1

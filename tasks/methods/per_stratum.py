@@ -17,7 +17,6 @@ from thyroflow.tasks.core.learner import Fit, Learner, Model, OutOfFold, Risks
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 from thyroflow.tasks.learners.folds import MIN_PATIENTS
 from thyroflow.tasks.methods.catalogue import load_model, save_model
-from thyroflow.tasks.report.sections import Figure, Section, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,47 +38,18 @@ class StratumModels(Model):
     def predict(self, data: Dataset) -> Risks:
         risk = np.full(len(data), np.nan)
         compared: dict[str, Floats] = {}
-        for _, model, rows in self._present(data):
+        for _, model, rows in self.present(data):
             own = model.predict(data.take(rows))
             risk[rows] = own.risk
             for name, risks in own.compared.items():
                 compared.setdefault(name, np.full(len(data), np.nan))[rows] = risks
         return Risks(risk, compared)
 
-    def explain(self, case: Dataset) -> Sequence[Section]:
-        return [
-            section
-            for stratum, model, _ in self._present(case)
-            for section in self.titled(stratum, model.explain(case))
-        ]
-
-    def assess(self, cases: Labelled) -> Sequence[Section]:
-        return [
-            section
-            for stratum, model, rows in self._present(cases.data)
-            for section in self.titled(stratum, model.assess(cases.take(rows)))
-        ]
-
-    def _present(self, data: Dataset) -> Iterator[tuple[str, Model, Ints]]:
+    def present(self, data: Dataset) -> Iterator[tuple[str, Model, Ints]]:
+        """Each stratum that has a model and some of these cases, with their rows."""
         for stratum, model in self.models.items():
             if len(rows := np.flatnonzero(data.strata == stratum)):
                 yield stratum, model, rows
-
-    def titled(self, stratum: str, sections: Sequence[Section]) -> list[Section]:
-        """Name the stratum in each title, and keep its figures' files apart from the others'."""
-        prefix = f"stratum-{list(self.models).index(stratum) + 1}"
-        return [
-            Section(
-                title=f"{section.title}: {stratum}",
-                blocks=tuple(
-                    block.model_copy(update={"name": f"{prefix}-{block.name}"})
-                    if isinstance(block, Figure)
-                    else block
-                    for block in section.blocks
-                ),
-            )
-            for section in sections
-        ]
 
     def sample(self) -> Dataset:
         samples = [model.sample() for model in self.models.values()]
@@ -99,6 +69,13 @@ class StratumModels(Model):
     def load(cls, folder: Path) -> Self:
         strata = json.loads((folder / "strata.json").read_text(encoding="utf-8"))
         return cls({name: load_model(folder / f"stratum-{n}") for n, name in enumerate(strata)})
+
+
+@dataclass(frozen=True)
+class StratumFindings:
+    patients: Mapping[str, tuple[int, int]]
+    """(positive, negative) in every stratum."""
+    fits: Mapping[str, Fit]
 
 
 class PerStratum(Learner):
@@ -132,18 +109,8 @@ class PerStratum(Learner):
                 f"needs ({found}). Use fewer strata, or take per_stratum out of [model]."
             )
         model = StratumModels({name: fit.model for name, fit in fits.items()})
-
-        def sections() -> Sequence[Section]:
-            overview = Table(
-                caption=f"Training patients. A model needs {MIN_PATIENTS} of each outcome.",
-                header=("stratum", "positive", "negative", "has a model"),
-                rows=tuple((n, *counts[n], "yes" if n in fits else "no") for n in counts),
-            )
-            own = (s for name, fit in fits.items() for s in model.titled(name, fit.sections()))
-            return [Section(title="A model per stratum", blocks=(overview,)), *own]
-
         parts = [(rows[name], fit.out_of_fold) for name, fit in fits.items()]
-        return Fit(model, _joined(parts, len(training)), sections)
+        return Fit(model, _joined(parts, len(training)), StratumFindings(counts, fits))
 
     def _fit_one(self, stratum: str, training: Labelled, executor: Executor) -> Fit:
         try:

@@ -1,0 +1,1 @@
+"""Backbones, their starting weights, and the distributed trainer that every network shares."""

@@ -1,4 +1,4 @@
-"""The networks' layers: a trunk that makes feature maps, and one linear output on their mean."""
+"""The networks' layers: an encoder that makes feature maps, and one linear output on their mean."""
 
 import math
 from collections import OrderedDict
@@ -9,15 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from thyroflow.tasks.networks.patches import Pixels
-from thyroflow.tasks.networks.trunk import Backbone, Weights
+from thyroflow.tasks.networks.spec import Backbone, Pixels, Weights
 
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _STAIN_POWER = 4
 """A nucleus twice as dense as its cytoplasm weighs sixteen times as much."""
 
 
-def trunk_layers(backbone: Backbone) -> nn.Module:
+def encoder_layers(backbone: Backbone) -> nn.Module:
     """From (n, 3, y, x) to non-negative feature maps. Normalisation uses stored statistics."""
     if backbone == "small":
         layers = nn.Sequential(_block(3, 16, 2), _block(16, 16, 2), _block(16, 16, 1))
@@ -72,29 +71,29 @@ class Classifier(nn.Module):
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
-        self.trunk = trunk_layers(backbone)
-        *_, last = (layer for layer in self.trunk.modules() if isinstance(layer, nn.BatchNorm2d))
+        self.encoder = encoder_layers(backbone)
+        *_, last = (layer for layer in self.encoder.modules() if isinstance(layer, nn.BatchNorm2d))
         self.output = nn.Linear(last.num_features, 1)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
     def forward(self, batch: Tensor) -> Tensor:
-        logits: Tensor = self.output(self.trunk(batch).mean(dim=(2, 3))).squeeze(1)
+        logits: Tensor = self.output(self.encoder(batch).mean(dim=(2, 3))).squeeze(1)
         return logits
 
 
 @torch.no_grad()
-def randomise(trunk: nn.Module, batch: Tensor, seed: int) -> None:
+def randomise(encoder: nn.Module, batch: Tensor, seed: int) -> None:
     """Draw starting weights, and fix the normalisation layers' statistics on `batch`."""
     rng = np.random.default_rng(seed)
-    for layer in trunk.modules():
+    for layer in encoder.modules():
         if isinstance(layer, nn.Conv2d):
             sd = math.sqrt(2 / layer.weight[0].numel())
             layer.weight.copy_(torch.from_numpy(rng.normal(0, sd, tuple(layer.weight.shape))))
         elif isinstance(layer, nn.BatchNorm2d):
             layer.momentum = 1.0
-    trunk.train()(batch)
-    trunk.eval()
+    encoder.train()(batch)
+    encoder.eval()
 
 
 def weights_of(module: nn.Module) -> Weights:

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.networks.trunk import Backbone, Trunk
+from thyroflow.tasks.networks.encoder import Encoder
+from thyroflow.tasks.networks.spec import Backbone
 
 NONE = "none"
 DEFAULTS: dict[Backbone, str] = {
@@ -18,12 +19,12 @@ _FILE = "model.safetensors"
 _OPTION = "weights under [model]"
 
 
-def pretrained(backbone: Backbone, source: str) -> Trunk:
+def pretrained(backbone: Backbone, source: str) -> Encoder:
     """`source` is a folder's absolute path or a name on the hub; both hold `model.safetensors`."""
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
-    from thyroflow.tasks.networks.backbones import trunk_layers, weights_of
+    from thyroflow.tasks.networks.backbones import encoder_layers, weights_of
 
     path = Path(source) / _FILE if Path(source).is_absolute() else _download(source)
     try:
@@ -32,7 +33,7 @@ def pretrained(backbone: Backbone, source: str) -> Trunk:
         raise InputError(
             f"{_OPTION}: {source} holds no readable {_FILE}. Copy that file into it."
         ) from error
-    layers = trunk_layers(backbone)
+    layers = encoder_layers(backbone)
     try:
         layers.load_state_dict(
             {
@@ -46,11 +47,11 @@ def pretrained(backbone: Backbone, source: str) -> Trunk:
             f"{_OPTION}: {source} does not hold the layers of {backbone}. "
             "Set backbone to the network that these weights belong to."
         ) from error
-    return Trunk(backbone, weights_of(layers), frozen=True)
+    return Encoder(backbone, weights_of(layers), frozen=True)
 
 
 def _in_our_terms(name: str) -> str:
-    """timm's or MONAI's name for a tensor of the whole network, as the trunk knows it."""
+    """timm's or MONAI's name for a tensor of the whole network, as the encoder knows it."""
     return re.sub(r"(denselayer\d+)\.(?!layers\.)", r"\1.layers.", name.removeprefix("features."))
 
 

@@ -6,18 +6,17 @@ from thyroflow.tasks.core.dataset import Labelled
 from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 from thyroflow.tasks.evaluation.sample_size import expected_r_squared, riley
-from thyroflow.tasks.report.part import Part
-from thyroflow.tasks.report.sections import Section, Table, Text
+from thyroflow.tasks.report.sections import Section, Table, Text, Topic
 
 _TITLE = "Sample size"
 
 
-def cohort_size(training: Labelled, out_of_fold: OutOfFold, parameters: int) -> Part:
+def cohort_size(training: Labelled, out_of_fold: OutOfFold, parameters: int) -> Topic:
     known = ~np.isnan(out_of_fold.risk)
     outcome, patients = training.outcome[known], training.patients[known]
     if parameters < 1 or len(set(outcome)) < 2:
         text = "Riley's criteria do not apply: no table of predictors was fitted to two outcomes."
-        return Part(Section(title=_TITLE, blocks=(Text(text=text),)))
+        return Topic(Section(title=_TITLE, blocks=(Text(text=text),)))
     r_squared = expected_r_squared(outcome, out_of_fold.risk[known])
     criteria = riley(parameters, float(outcome.mean()), r_squared)
     had, rarer = len(set(patients)), min(patients_by_outcome(outcome, patients))
@@ -49,4 +48,4 @@ def cohort_size(training: Labelled, out_of_fold: OutOfFold, parameters: int) -> 
         ),
     )
     metrics = {"riley.needed": criteria.needed, "riley.patients": had, "riley.r2": r_squared}
-    return Part(Section(title=_TITLE, blocks=(Text(text=text), table)), metrics)
+    return Topic(Section(title=_TITLE, blocks=(Text(text=text), table)), metrics)

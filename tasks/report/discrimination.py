@@ -13,8 +13,7 @@ from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.roc import roc
 from thyroflow.tasks.evaluation.thresholds import Thresholds
 from thyroflow.tasks.report import figures
-from thyroflow.tasks.report.part import Part, flat
-from thyroflow.tasks.report.sections import Cell, Figure, Section, Table, Text
+from thyroflow.tasks.report.sections import Cell, Figure, Section, Table, Text, Topic, flat
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def discrimination(
     training: Labelled | None,
     out_of_fold: OutOfFold | None,
     thresholds: Thresholds,
-) -> Part:
+) -> Topic:
     others = dict(evidence.compared)
     if evidence.champion:
         others["champion"] = evidence.champion.risk
@@ -74,7 +73,9 @@ def discrimination(
     tables = [Table(caption=caption, header=header, rows=tuple(rows))] if rows else []
     if len(drawn) < len(splits):
         text += " A curve needs served cases of both outcomes."
-    return Part(Section(title="Discrimination", blocks=(Text(text=text), *drawn, *tables)), metrics)
+    return Topic(
+        Section(title="Discrimination", blocks=(Text(text=text), *drawn, *tables)), metrics
+    )
 
 
 def _compare(split: _Split, metrics: dict[str, float]) -> list[tuple[Cell, ...]]:

@@ -12,6 +12,7 @@ import math
 import re
 import threading
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,9 @@ POSITIVE, NEGATIVE = RED, BLUE
 
 HALF, WIDE = 4.8, 9.6
 """Inches. Two figures of `HALF` stand side by side; one above 6.5 gets the page's width."""
+
+MOST_ROWS = 40
+"""A figure or table of a wide study shows this many. The figure's CSV file has them all."""
 
 LEGEND: dict[str, Any] = {"fontsize": 9, "title_fontsize": 9, "edgecolor": "none"}
 """For `ax.legend(**LEGEND)`."""
@@ -134,3 +138,17 @@ def _cell(value: object) -> Cell:
     if isinstance(value, float | np.floating):
         return None if math.isnan(value) else float(value)
     return None if value is None or value is pd.NA else str(value)
+
+
+def row_figure(labels: Sequence[str], xlabel: str) -> "tuple[Drawing, Axes]":
+    """Row 0 is at the top."""
+    fig, ax = new_figure(WIDE, 0.9 + 0.24 * max(len(labels), 3))
+    ax.set_yticks(range(len(labels)), [shorten(label, 80) for label in labels])
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.set_xlabel(xlabel)
+    return fig, ax
+
+
+def of_all(shown: int, total: int, which: str) -> str:
+    """A sentence for the caption, after a space, where rows were left out."""
+    return f" Shown are the {shown} of {total:,} {which}." if shown < total else ""

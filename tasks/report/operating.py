@@ -12,8 +12,7 @@ from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.thresholds import Point, Thresholds
 from thyroflow.tasks.report import figures
-from thyroflow.tasks.report.part import Part, flat
-from thyroflow.tasks.report.sections import Cell, Figure, Section, Table, Text
+from thyroflow.tasks.report.sections import Cell, Figure, Section, Table, Text, Topic, flat
 
 _SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
 _COUNTS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
@@ -30,7 +29,7 @@ def calls_of(evidence: Evidence, thresholds: Thresholds, rule: str, rows: Bools)
     return judge_calls(outcome, risk >= threshold[rows], patients)
 
 
-def operating_points(evidence: Evidence, thresholds: Thresholds) -> Part:
+def operating_points(evidence: Evidence, thresholds: Thresholds) -> Topic:
     divided = thresholds.strata is not None
     groups = {"": evidence.served} | (evidence.strata() if divided else {})
     metrics: dict[str, float] = {}
@@ -81,7 +80,7 @@ def operating_points(evidence: Evidence, thresholds: Thresholds) -> Part:
     if not np.isnan(evidence.risk).all():
         blocks.append(_risks(evidence, thresholds))
     title = "Thresholds and strata" if divided else "Thresholds"
-    return Part(Section(title=title, blocks=tuple(blocks)), metrics)
+    return Topic(Section(title=title, blocks=tuple(blocks)), metrics)
 
 
 def _chosen(thresholds: Thresholds) -> Iterator[tuple[Cell, ...]]:

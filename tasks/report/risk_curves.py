@@ -12,18 +12,17 @@ from thyroflow.tasks.evaluation.clusters import share_interval
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.report import figures
-from thyroflow.tasks.report.part import Part, flat
-from thyroflow.tasks.report.sections import Figure, Section, Table, Text
+from thyroflow.tasks.report.sections import Figure, Section, Table, Text, Topic, flat
 
 _TITLE = "Calibration and net benefit"
 
 
-def risk_curves(evidence: Evidence) -> Part:
+def risk_curves(evidence: Evidence) -> Topic:
     rows = evidence.served & ~np.isnan(evidence.risk)
     cases = evidence.of(rows)
     if len(set(cases[0])) < 2:
         text = Text(text="These curves need served cases of both outcomes.")
-        return Part(Section(title=_TITLE, blocks=(text,)))
+        return Topic(Section(title=_TITLE, blocks=(text,)))
     found = calibration(*cases)
     table = Table(
         caption="Calibration on the validation cases that the model serves.",
@@ -55,7 +54,7 @@ def risk_curves(evidence: Evidence) -> Part:
     if evidence.champion:
         others["champion"] = evidence.champion.risk[rows]
     blocks = (_calibration_curve(*cases, found), _decision_curve(*cases, others), table)
-    return Part(Section(title=_TITLE, blocks=blocks), metrics)
+    return Topic(Section(title=_TITLE, blocks=blocks), metrics)
 
 
 def _calibration_curve(outcome: Bools, risk: Floats, patients: Ints, found: Calibration) -> Figure:

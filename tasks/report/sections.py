@@ -1,8 +1,12 @@
 """What a page is made of. All text is plain, and is escaped when a page is written."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
+
+from thyroflow.tasks.evaluation.estimate import Estimate
 
 Cell = str | int | float | None
 
@@ -37,3 +41,15 @@ class Figure(_Block):
 class Section(_Block):
     title: str
     blocks: tuple[Text | Table | Figure, ...]
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A section and its numbers, worked out once so that the page and MLflow cannot differ."""
+
+    section: Section
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+
+def flat(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.value, f"{name}.low": estimate.low, f"{name}.high": estimate.high}

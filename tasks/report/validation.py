@@ -21,9 +21,8 @@ from thyroflow.tasks.report.cohort_size import cohort_size
 from thyroflow.tasks.report.discrimination import discrimination
 from thyroflow.tasks.report.operating import calls_of, operating_points
 from thyroflow.tasks.report.page import Tile, render
-from thyroflow.tasks.report.part import Part
 from thyroflow.tasks.report.risk_curves import risk_curves
-from thyroflow.tasks.report.sections import Figure, Section, Table
+from thyroflow.tasks.report.sections import Figure, Section, Table, Topic
 from thyroflow.tasks.tables.output import write_table
 
 
@@ -133,7 +132,7 @@ def _tiles(v: Validation) -> list[Tile]:
     ]
 
 
-def _patients(v: Validation) -> Part:
+def _patients(v: Validation) -> Topic:
     flow = Table(
         caption="From the table to the verdict.",
         header=tuple(label[:1].upper() + label[1:] for label in v.counts),
@@ -149,7 +148,7 @@ def _patients(v: Validation) -> Part:
     if v.training is not None:
         metrics["cases.training"] = len(v.training)
     blocks = (flow, *baseline_tables(v.training, evidence.cases))
-    return Part(Section(title="Patients", blocks=blocks), metrics)
+    return Topic(Section(title="Patients", blocks=blocks), metrics)
 
 
 def _repeating(v: Validation) -> Section:

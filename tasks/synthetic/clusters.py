@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from thyroflow.tasks.core.dataset import Bools, Floats
-from thyroflow.tasks.networks.patches import MODALITIES, Modality, Pixels
+from thyroflow.tasks.networks.spec import Pixels
+from thyroflow.tasks.patches.dataset import MODALITIES, Modality
 from thyroflow.tasks.synthetic import Demo
 
 UM_PER_PX = 0.5
@@ -27,7 +28,7 @@ _INCLUSION = np.array([0.03, 0.3, 0.25])
 
 
 @dataclass(frozen=True)
-class Cluster:
+class SyntheticCluster:
     colour: Pixels
     tomogram: NDArray[np.uint16]
     """(z, y, x), as refractive index times 10,000."""
@@ -35,7 +36,7 @@ class Cluster:
     """(y, x): the inclusions or granules."""
 
 
-def cluster(rng: np.random.Generator, shows_in: Modality | None) -> Cluster:
+def cluster(rng: np.random.Generator, shows_in: Modality | None) -> SyntheticCluster:
     y, x = np.mgrid[:SIDE_PX, :SIDE_PX] * UM_PER_PX
 
     def disc(centre: Floats, radius_um: float) -> Floats:
@@ -58,7 +59,7 @@ def cluster(rng: np.random.Generator, shows_in: Modality | None) -> Cluster:
     excess = (0.015 * cytoplasm + 0.01 * nuclei) * rng.uniform(0.85, 1.15)
     excess += 0.025 * planted * (shows_in == "ri")
     index = 1.337 + np.multiply.outer([0.5, 1, 0.5], excess) + rng.normal(0, 5e-4, (3, *x.shape))
-    return Cluster(
+    return SyntheticCluster(
         np.rint(light.clip(0, 255)).astype(np.uint8),
         np.rint(index * 10_000).astype(np.uint16),
         planted > 0.5,

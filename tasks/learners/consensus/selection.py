@@ -7,8 +7,7 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.learners.consensus.genetic import evolve, fitness_of, mrmr_order
-from thyroflow.tasks.learners.consensus.pursuit import sparse_weights
-from thyroflow.tasks.learners.consensus.rank_sum import RankSum
+from thyroflow.tasks.learners.consensus.omp import sparse_weights
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.folds import bootstrap
 from thyroflow.tasks.learners.preparation import Prepared
@@ -85,3 +84,32 @@ def _halve_and_fit(
     fitness = fitness_of(both[:, 1:], outcome, draws, mrmr_order(relevance, correlations))
     half = evolve(fitness, len(relevance), rng)
     return half, sparse_weights(relevance[half], correlations[np.ix_(half, half)])
+
+
+class RankSum:
+    """Wilcoxon's test of every feature. It sorts once, as a bootstrap only changes the weights."""
+
+    def __init__(self, x: Floats, outcome: Bools) -> None:
+        self.outcome = outcome
+        self.order = np.argsort(x.T, axis=1)
+        ordered = np.take_along_axis(x.T, self.order, axis=1)
+        # Where each run of tied values starts, in all the features laid end to end.
+        starts = np.ones(ordered.shape, bool)
+        starts[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+        self.runs = starts.cumsum() - 1
+        self.feature = np.flatnonzero(starts) // len(x)
+
+    def p_values(self, draws: Floats) -> Floats:
+        """Two-sided, by the normal approximation with ties. `draws` counts each case's copies."""
+        from scipy.special import ndtr
+
+        total, positives = draws.sum(), draws[self.outcome].sum()
+        tied = np.bincount(self.runs, draws[self.order].ravel())
+        tied_positives = np.bincount(self.runs, (draws * self.outcome)[self.order].ravel())
+        from_middle = tied.cumsum() - (self.feature + 0.5) * total - tied / 2
+        statistic = np.bincount(self.feature, tied_positives * from_middle)
+        variance = np.bincount(self.feature, tied * from_middle**2)
+        variance *= positives * (total - positives) / (total * (total - 1))
+        z = np.divide(statistic, np.sqrt(variance), out=np.zeros(len(variance)), where=variance > 0)
+        p: Floats = 2 * ndtr(-np.abs(z))
+        return p

@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 
 from tests.tasks.evaluation.cohorts import draw
-from thyroflow.tasks.evaluation.auc import Estimate, auc_interval
-from thyroflow.tasks.evaluation.estimate import UNKNOWN
+from thyroflow.tasks.evaluation.auc import auc_interval
+from thyroflow.tasks.evaluation.estimate import UNKNOWN, Estimate
 from thyroflow.tasks.evaluation.live import Live, has_fallen, live_performance
 from thyroflow.tasks.evaluation.options import Limits
 

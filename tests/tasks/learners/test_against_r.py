@@ -13,6 +13,9 @@ from thyroflow.tasks.learners.lasso import largest_penalty, lasso_path
 from thyroflow.tasks.learners.odds_ratios import log_odds_ratios
 from thyroflow.tasks.learners.preparation import prepare
 from thyroflow.tasks.learners.regression import fit_logistic
+from thyroflow.tasks.report.model_sections import (
+    training_sections,
+)
 
 R = json.loads((Path(__file__).parent / "reference" / "expected.json").read_text())
 NAMES = R["adjusted"]["terms"]
@@ -37,7 +40,9 @@ def test_odds_ratios_match_rms(cohort, expected):
 
 
 def test_the_report_prints_the_odds_ratios_of_rms(cohort):
-    printed = table_with(fitted("logistic", cohort, repeats=1).sections(), "single odds ratio")
+    printed = table_with(
+        training_sections(fitted("logistic", cohort, repeats=1)), "single odds ratio"
+    )
     assert sorted(printed["term"]) == sorted(NAMES)
     for term, compared, single, _, adjusted, _ in printed.itertuples(index=False):
         unit = float(compared.removeprefix("per ")) if compared.startswith("per") else 1

@@ -8,6 +8,9 @@ from tests.tasks.learners.cohorts import figure, fitted, frame, synthetic, table
 from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.auc import fold_aucs
+from thyroflow.tasks.report.model_sections import (
+    training_sections,
+)
 from thyroflow.tasks.study.model_table import build_learner
 
 WHOLE = synthetic()
@@ -29,11 +32,14 @@ def test_the_best_mean_auc_is_registered(fit):
     expected = fitted("logistic", direct, repeats=5, seed=7)
     assert fit.model.inputs == ("age", "class", "signal")
     assert np.array_equal(fit.out_of_fold.risks, expected.out_of_fold.risks)
-    assert [section.title for section in fit.sections()][:2] == ["Candidates", "The logistic model"]
+    assert [section.title for section in training_sections(fit)][:2] == [
+        "Candidates",
+        "The logistic model",
+    ]
 
 
 def test_candidates_share_folds_and_their_tests_are_corrected(fit):
-    sections = fit.sections()
+    sections = training_sections(fit)
     aucs = frame(figure(sections, "candidates").numbers)
     alone = fitted("svm", COHORT, folds=4, seed=7).out_of_fold
     assert aucs["kernel"].tolist() == fold_aucs(COHORT.outcome, alone.risks, alone.folds).tolist()
@@ -48,8 +54,8 @@ def test_candidates_share_folds_and_their_tests_are_corrected(fit):
 
 def test_a_tie_goes_to_the_base():
     fit = fitted("logistic", COHORT, repeats=1, candidates={"same": {"add": "constant"}})
-    assert table_with(fit.sections(), "adjusted p")["adjusted p"][1] == "1.000"
-    assert "base (registered)" in figure(fit.sections(), "candidates").numbers.header
+    assert table_with(training_sections(fit), "adjusted p")["adjusted p"][1] == "1.000"
+    assert "base (registered)" in figure(training_sections(fit), "candidates").numbers.header
 
 
 def test_an_equation_competes_on_the_cases_that_it_covers():

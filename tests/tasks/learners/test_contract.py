@@ -26,6 +26,11 @@ from thyroflow.tasks.methods.catalogue import (
     load_model,
     save_model,
 )
+from thyroflow.tasks.report.model_sections import (
+    risk_sections,
+    training_sections,
+    validation_sections,
+)
 from thyroflow.tasks.study.model_table import build_learner
 
 NAMES = [name for name in LEARNERS if name != "patch-network"]
@@ -179,7 +184,7 @@ def test_every_option_has_a_line_of_help(name):
 @every_learner
 def test_sections_are_well_formed(name):
     fit = fit_of(name)
-    sections = [*fit.sections(), *fit.model.assess(NEW)]
+    sections = [*training_sections(fit), *validation_sections(fit.model, NEW)]
     assert sections
     names = [each.name for each in blocks(sections, "figure")]
     assert len(names) == len(set(names))
@@ -193,7 +198,7 @@ def test_sections_are_well_formed(name):
 def test_an_explanation_adds_up_to_the_risk(name):
     model = fit_of(name).model
     case = Dataset(NEW.data.table[:1].assign(signal=1120.0))
-    parts = frame(figure(model.explain(case), "contributions").numbers).set_index("column")
+    parts = frame(figure(risk_sections(model, case), "contributions").numbers).set_index("column")
     assert parts.loc["signal", "log odds"] > 0.5
     (risk,) = model.predict(case).risk
     if name == "equation":
@@ -241,8 +246,8 @@ def test_with_nothing_to_learn_from_the_risk_is_the_prevalence(name):
     model = fit.model
     assert model.inputs == ()
     assert model.predict(model.sample()).risk == pytest.approx(TRAINING.outcome.mean(), abs=0.02)
-    assert fit.sections()
-    assert model.explain(NEW.data.take(np.array([0])))
+    assert training_sections(fit)
+    assert risk_sections(model, NEW.data.take(np.array([0])))
 
 
 @every_fitted

@@ -8,10 +8,11 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
-from thyroflow.tasks.learners.calibration import Calibration
-from thyroflow.tasks.learners.estimators import fit_forest, fit_mlp, fit_svm, fit_xgboost
+from thyroflow.tasks.learners.calibration import PlattScaling
+from thyroflow.tasks.learners.estimators import fit_mlp, fit_svm
 from thyroflow.tasks.learners.lasso import largest_penalty, lasso_path
 from thyroflow.tasks.learners.regression import expit, fit_logistic
+from thyroflow.tasks.learners.trees import fit_forest, fit_xgboost
 
 RNG = np.random.default_rng(0)
 # Rounded, so that new cases fall exactly on the trees' thresholds.
@@ -87,19 +88,19 @@ def scored(cases, slope):
 
 
 def test_calibration_recovers_a_known_line():
-    found = Calibration.fit(*scored(20_000, 0.5))
+    found = PlattScaling.fit(*scored(20_000, 0.5))
     assert (found.intercept, found.slope) == pytest.approx((-1, 0.5), abs=0.05)
 
 
 def test_calibration_never_turns_the_order_round():
     scores, outcome = scored(300, -1)
-    risk = Calibration.fit(scores, outcome).apply(scores)
+    risk = PlattScaling.fit(scores, outcome).apply(scores)
     assert np.array_equal(np.argsort(risk), np.argsort(scores))
     assert risk == pytest.approx(outcome.mean(), abs=0.02)
 
 
 def test_log_odds_are_recalibrated_on_evidence_and_not_for_one_wild_case():
-    assert Calibration.fit_if_needed(*scored(300, 0.4)).slope < 0.6
+    assert PlattScaling.fit_if_needed(*scored(300, 0.4)).slope < 0.6
     scores, outcome = scored(300, 1)
     scores[np.flatnonzero(~outcome)[0]] = 60
-    assert Calibration.fit_if_needed(scores, outcome) == Calibration(0, 1)
+    assert PlattScaling.fit_if_needed(scores, outcome) == PlattScaling(0, 1)

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from tests.tasks.learners.cohorts import fitted, synthetic
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
-from thyroflow.tasks.learners.cross_validation import cross_validate
 from thyroflow.tasks.learners.design import Design
-from thyroflow.tasks.learners.folds import bootstrap, gather, patient_folds
+from thyroflow.tasks.learners.folds import bootstrap, cross_validate, join_folds, patient_folds
 
 COHORT = synthetic(60)
 
@@ -25,12 +24,12 @@ def test_patients_stay_whole_and_each_outcome_is_spread_evenly(cases, count):
 
 
 def test_folds_follow_the_seed_and_not_the_number_of_repeats():
-    def deal(repeats, seed):
+    def make_folds(repeats, seed):
         return patient_folds(COHORT.outcome, COHORT.patients, folds=4, repeats=repeats, seed=seed)
 
-    assert np.array_equal(deal(2, 0), deal(9, 0)[:2])
-    assert not np.array_equal(*deal(2, 0))
-    assert not np.array_equal(deal(2, 0), deal(2, 1))
+    assert np.array_equal(make_folds(2, 0), make_folds(9, 0)[:2])
+    assert not np.array_equal(*make_folds(2, 0))
+    assert not np.array_equal(make_folds(2, 0), make_folds(2, 1))
 
 
 @pytest.mark.parametrize("repeats", [1, 17, 41])
@@ -42,7 +41,7 @@ def test_batches_hold_every_case_out_once_a_repeat(repeats):
 
     folds = patient_folds(COHORT.outcome, COHORT.patients, folds=3, repeats=repeats, seed=0)
     results = cross_validate(patients_held_out, Design.of(COHORT), folds, SerialExecutor())
-    assert (gather(folds, results) == COHORT.patients).all()
+    assert (join_folds(folds, results) == COHORT.patients).all()
 
 
 def test_a_bootstrap_draws_whole_patients_of_each_outcome():

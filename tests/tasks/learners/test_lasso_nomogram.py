@@ -8,6 +8,10 @@ from scipy.stats import mannwhitneyu
 from tests.tasks.learners.cohorts import figure, fitted, frame, noise, synthetic, table_with, xi2022
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.signature import fit_signature
+from thyroflow.tasks.report.model_sections import (
+    training_sections,
+    validation_sections,
+)
 
 COHORT = synthetic(300, noise=40, blanks=0)
 
@@ -19,7 +23,7 @@ def fit():
 
 @pytest.fixture(scope="module")
 def sections(fit):
-    return fit.sections()
+    return training_sections(fit)
 
 
 def rulers_on_paper(svg):
@@ -62,7 +66,7 @@ def test_reading_a_case_off_the_nomogram_gives_its_risk(fit, sections):
 def test_a_nomogram_of_real_covariates_reads_right(data):
     cohort = xi2022(data)
     fit = fitted("lasso-nomogram", cohort, repeats=1)
-    found = read_off(figure(fit.sections(), "nomogram").svg, cohort.data.table)
+    found = read_off(figure(training_sections(fit), "nomogram").svg, cohort.data.table)
     assert found == pytest.approx(fit.model.predict(cohort.data).risk, abs=0.01)
 
 
@@ -84,10 +88,10 @@ def test_three_models_stand_side_by_side(fit, sections):
 def test_validation_cases_get_violins_and_a_test(fit):
     new = synthetic(30, seed=5, noise=40)
     score = fit.model.rad_score(new.data)
-    numbers = frame(figure(fit.model.assess(new), "rad-score-validation").numbers)
+    numbers = frame(figure(validation_sections(fit.model, new), "rad-score-validation").numbers)
     expected = mannwhitneyu(score[new.outcome], score[~new.outcome]).pvalue
     assert numbers["Mann-Whitney p"][0] == pytest.approx(expected)
-    assert fit.model.assess(new.take(np.flatnonzero(new.outcome)[:1]))
+    assert validation_sections(fit.model, new.take(np.flatnonzero(new.outcome)[:1]))
 
 
 def test_noise_seldom_makes_a_signature():
@@ -100,6 +104,6 @@ def test_without_a_signature_the_covariates_remain():
     cohort = replace(COHORT, data=replace(COHORT.data, features=("constant",)))
     fit = fitted("lasso-nomogram", cohort, repeats=1)
     assert {"age", "class"} <= set(fit.model.inputs) <= set(cohort.data.covariates)
-    found = read_off(figure(fit.sections(), "nomogram").svg, cohort.data.table)
+    found = read_off(figure(training_sections(fit), "nomogram").svg, cohort.data.table)
     assert found == pytest.approx(fit.model.predict(cohort.data).risk, abs=0.01)
-    assert not fit.model.assess(cohort)
+    assert not validation_sections(fit.model, cohort)

@@ -17,6 +17,10 @@ from tests.tasks.learners.cohorts import (
     words,
 )
 from thyroflow.tasks.core.dataset import Dataset
+from thyroflow.tasks.report.model_sections import (
+    risk_sections,
+    training_sections,
+)
 
 COHORT = synthetic(300, noise=0, blanks=0)
 
@@ -48,7 +52,9 @@ def test_the_model_is_the_mean_of_a_thousand_penalised_fits():
 def test_the_printed_equation_gives_the_models_risks(name):
     cohort = with_columns(COHORT, COHORT.data.table)
     fit = fitted(name, cohort, repeats=1)
-    text = next(b.text for b in blocks(fit.sections(), "text") if b.text.startswith("log odds ="))
+    text = next(
+        b.text for b in blocks(training_sections(fit), "text") if b.text.startswith("log odds =")
+    )
     text = text.replace("−", "-")
     terms = re.findall(r"([+-]) (\S+) × \[(.+?)\]", text)
     copy = fitted(
@@ -64,7 +70,7 @@ def test_separated_and_collinear_terms_are_marked():
     table = COHORT.data.table[["age", "signal"]].assign(months=12 * COHORT.data.table["age"])
     table["rare"] = np.where(COHORT.outcome & (COHORT.patients < 8), "yes", "no")
     fit = fitted("logistic", with_columns(COHORT, table), repeats=2)
-    ratios = table_with(fit.sections(), "single odds ratio").set_index("term")
+    ratios = table_with(training_sections(fit), "single odds ratio").set_index("term")
     assert (
         ratios.loc["rare=yes", ["single odds ratio", "adjusted odds ratio"]].eq("separated").all()
     )
@@ -78,7 +84,7 @@ def test_a_wide_table_is_recalibrated_and_its_equation_is_in_the_numbers():
     extra = noise(len(COHORT), seed=0, features=300).data.table[: len(COHORT)]
     table = pd.concat([COHORT.data.table[["signal"]], extra], axis=1)
     fit = fitted("logistic", with_columns(COHORT, table), repeats=2)
-    sections = fit.sections()
+    sections = training_sections(fit)
     assert "too extreme" in words(sections)
     assert len(table_with(sections, "single odds ratio")) == 40
     weights = frame(figure(sections, "coefficients").numbers).set_index("term")["in the equation"]
@@ -90,6 +96,6 @@ def test_odd_names_stay_text_in_figures():
     name = r"$\bad{ <script>& 크기"
     cohort = with_columns(COHORT, COHORT.data.table[["signal"]].set_axis([name], axis=1))
     fit = fitted("logistic", cohort, repeats=1)
-    sections = [*fit.sections(), *fit.model.explain(cohort.data.take(np.array([0])))]
+    sections = [*training_sections(fit), *risk_sections(fit.model, cohort.data.take(np.array([0])))]
     assert len(blocks(sections, "figure")) == 2
     assert all(r"$\bad{ &lt;script&gt;&amp; 크기" in f.svg for f in blocks(sections, "figure"))

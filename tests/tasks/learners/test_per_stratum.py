@@ -6,6 +6,10 @@ import pytest
 from tests.tasks.learners.cohorts import blocks, fitted, synthetic, table_with
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.methods.catalogue import load_model, save_model
+from thyroflow.tasks.report.model_sections import (
+    risk_sections,
+    training_sections,
+)
 
 WHOLE = synthetic(300)
 STRATA = np.select(
@@ -38,11 +42,11 @@ def test_a_stratum_without_a_model_gets_no_risk(fit):
 
 
 def test_sections_name_their_stratum_and_keep_their_files_apart(fit):
-    sections = fit.sections()
+    sections = training_sections(fit)
     assert table_with(sections, "has a model")["has a model"].tolist() == ["yes", "no", "yes"]
     names = [figure.name for figure in blocks(sections, "figure")]
     assert names == ["stratum-1-coefficients", "stratum-2-coefficients"]
-    (explanation,) = fit.model.explain(COHORT.data.take(np.array([200])))
+    (explanation,) = risk_sections(fit.model, COHORT.data.take(np.array([200])))
     assert explanation.title.endswith(": ≥55/up")
 
 

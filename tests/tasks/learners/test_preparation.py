@@ -9,7 +9,7 @@ from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.icc import icc
 from thyroflow.tasks.learners.preparation import Preparation
-from thyroflow.tasks.learners.sections.reproducibility import reproducibility_sections
+from thyroflow.tasks.report.learners.reproducibility import reproducibility_sections
 
 
 def labelled(features=(), **columns):

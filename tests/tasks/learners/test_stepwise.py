@@ -11,8 +11,11 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.preparation import prepare
 from thyroflow.tasks.learners.screening import anova
-from thyroflow.tasks.learners.sections.groups import anova_and_scheffe
-from thyroflow.tasks.learners.selection import select_stepwise
+from thyroflow.tasks.learners.stepwise import select_stepwise
+from thyroflow.tasks.report.learners.groups import anova_and_scheffe
+from thyroflow.tasks.report.model_sections import (
+    training_sections,
+)
 
 COHORT = synthetic(blanks=0)
 
@@ -56,13 +59,15 @@ def test_scheffe_is_a_contrast_held_to_the_f_of_all_groups():
 
 def test_features_are_described_by_outcome_or_by_groups():
     plain = fitted("stepwise", COHORT, repeats=1)
-    assert f"positive (n = {COHORT.outcome.sum()})" in table_with(plain.sections(), "ANOVA p")
+    assert f"positive (n = {COHORT.outcome.sum()})" in table_with(
+        training_sections(plain), "ANOVA p"
+    )
 
     groups = np.where(COHORT.data.table["signal"] > 1000, "papillary", "goitre")
     groups[:3], groups[3] = "other", ""
     grouped = fitted("stepwise", replace(COHORT, groups=groups), repeats=1, groups="histology")
     assert np.array_equal(grouped.out_of_fold.risks, plain.out_of_fold.risks)
-    section = grouped.sections()[-1]
+    section = training_sections(grouped)[-1]
     assert section.title == "Features by histology"
     summary, normality = ({row[0]: row[1:] for row in block.rows} for block in section.blocks)
     assert "goitre and papillary: <0.001" in summary["signal"][-1]

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.tasks.networks import cohorts
+from tests.tasks.patches import cohorts
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.networks import backbones
-from thyroflow.tasks.networks.learner import PatchNetwork
-from thyroflow.tasks.networks.trunk import Network, Trunk
+from thyroflow.tasks.networks.encoder import Encoder, Network
 from thyroflow.tasks.networks.weights import pretrained
+from thyroflow.tasks.patches.learner import PatchNetwork
 
 
 def test_weights_are_a_folder_beside_the_study_or_else_a_name_on_the_hub(tmp_path):
@@ -62,9 +62,9 @@ def test_densenet_121_from_the_hub_trains_a_head_and_loads_again(tmp_path):
     model = (
         PatchNetwork(backbone="densenet121", train_layers="head").fit(cases, SerialExecutor()).model
     )
-    trunk = model.networks["colour"][0].trunk
+    encoder = model.networks["colour"][0].encoder
     # Untrained statistics are exactly 1.
-    assert abs(trunk.weights["norm5.running_var"] - 1).min() > 0
+    assert abs(encoder.weights["norm5.running_var"] - 1).min() > 0
     save_model(model, tmp_path)
     alone = [load_model(tmp_path).predict(cases.data.take(np.array([5]))).risk[0]]
     np.testing.assert_allclose(alone, model.predict(cases.data).risk[5], atol=1e-5)
@@ -72,7 +72,7 @@ def test_densenet_121_from_the_hub_trains_a_head_and_loads_again(tmp_path):
     assert model.networks["colour"][0].grad_cam(odd).shape == (1, 75, 75)
     spotted = np.full((1, 64, 64, 3), 255, np.uint8)
     spotted[0, :16, 48:] = 80
-    seen = trunk.maps(spotted).sum(axis=(0, 1))
+    seen = encoder.maps(spotted).sum(axis=(0, 1))
     assert seen[0, 3] > 0.99 * seen.sum()
 
 
@@ -95,10 +95,10 @@ def test_densenet_169_loads_from_a_folder_and_its_grad_cam_is_monais(tmp_path):
     torch.manual_seed(0)
     theirs = DenseNet169(spatial_dims=2, in_channels=3, out_channels=1).eval()
     save_file(backbones.weights_of(theirs), tmp_path / "model.safetensors")
-    trunk = Trunk("densenet169", pretrained("densenet169", str(tmp_path)).weights)
+    encoder = Encoder("densenet169", pretrained("densenet169", str(tmp_path)).weights)
     output = theirs.class_layers.out
     output.weight.data.abs_()
-    ours = Network(trunk, output.weight.detach().numpy()[0].astype(float), 0)
+    ours = Network(encoder, output.weight.detach().numpy()[0].astype(float), 0)
 
     pixels = np.random.default_rng(0).integers(256, size=(1, 96, 96, 3), dtype=np.uint8)
     batch = backbones.standardised(backbones.intensities(pixels, torch.device("cpu")))

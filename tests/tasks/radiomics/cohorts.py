@@ -9,7 +9,7 @@ from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.options import Limits
-from thyroflow.tasks.learners.lasso_nomogram import LassoNomogram
+from thyroflow.tasks.learners.nomogram import LassoNomogram
 
 
 def labelled(table, folder, extractor, covariates):

@@ -7,13 +7,17 @@ import numpy as np
 
 from tests.tasks.evaluation.cohorts import draw, labelled
 from thyroflow.tasks.core.executor import SerialExecutor
-from thyroflow.tasks.evaluation.auc import Difference, Estimate
+from thyroflow.tasks.evaluation.auc import Difference
 from thyroflow.tasks.evaluation.drift import Drift
+from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.learners.logistic import Logistic
+from thyroflow.tasks.report.model_sections import (
+    training_sections,
+)
 from thyroflow.tasks.report.study_page import Contest, Event, Followed, Night, OpenAlert, StudyPage
 from thyroflow.tasks.report.validation import Validation
 
@@ -63,7 +67,7 @@ def validation_of(training, held, learner=None, rules=("youden", "sensitivity:0.
         training=training,
         out_of_fold=fit.out_of_fold,
         parameters=len(training.data.table.columns),
-        sections=fit.sections() if learner else (),
+        sections=training_sections(fit) if learner else (),
         provenance={"seed": "0"},
     )
 

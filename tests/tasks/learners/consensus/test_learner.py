@@ -11,8 +11,12 @@ from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import auc
 from thyroflow.tasks.learners.consensus import ConsensusSvm
-from thyroflow.tasks.learners.consensus.fitting import _best_elsewhere
+from thyroflow.tasks.learners.consensus.learner import _best_elsewhere
 from thyroflow.tasks.methods.catalogue import load_model, save_model
+from thyroflow.tasks.report.model_sections import (
+    risk_sections,
+    training_sections,
+)
 
 PLANTED = tuple(f"margin_{n}" for n in range(8))
 
@@ -41,7 +45,7 @@ def fit():
 
 @pytest.fixture(scope="module")
 def report(fit):
-    return blocks_of(fit.sections())
+    return blocks_of(training_sections(fit))
 
 
 def test_planted_features_head_the_ranking_among_600_of_noise(fit, report):
@@ -80,7 +84,7 @@ def test_a_saved_model_predicts_and_explains_by_family(fit, tmp_path):
     save_model(fit.model, tmp_path / "model")
     loaded, case = load_model(tmp_path / "model"), cohort(2, 600, seed=2).data.take(np.array([0]))
     assert loaded.predict(case).risk == fit.model.predict(case).risk
-    _, bars, by_family = blocks_of(loaded.explain(case))
+    _, bars, by_family = blocks_of(risk_sections(loaded, case))
     pushes = frame(bars.numbers)["log odds"]
     found = frame(by_family).loc["margin", "change in log odds"]
     assert found == pytest.approx(pushes[list(PLANTED)].sum())
@@ -97,7 +101,9 @@ def test_a_handful_of_covariates_are_all_used():
     table = whole.data.table.assign(site=site)
     fit = ConsensusSvm().fit(replace(whole, data=Dataset(table, tuple(table))), SerialExecutor())
     assert set(fit.model.inputs) == set(table)
-    families = frame([block for block in blocks_of(fit.sections()) if block.kind == "table"][2])
+    families = frame(
+        [block for block in blocks_of(training_sections(fit)) if block.kind == "table"][2]
+    )
     assert families["features before"].to_dict() == {"demographic": 3, "position": 1}
 
 
@@ -106,7 +112,7 @@ def test_with_nothing_that_varies_the_risk_is_the_prevalence():
     flat = Labelled(Dataset(table, features=tuple(table)), np.arange(40) < 10, np.arange(40))
     fit = ConsensusSvm().fit(flat, SerialExecutor())
     assert fit.model.predict(flat.data).risk == pytest.approx(0.25, abs=0.02)
-    assert "prevalence" in blocks_of(fit.sections())[0].text
+    assert "prevalence" in blocks_of(training_sections(fit))[0].text
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from sklearn.linear_model import orthogonal_mp
 from sklearn.neighbors import NearestCentroid
 
 from thyroflow.tasks.learners.consensus.genetic import evolve, fitness_of, mrmr_order
-from thyroflow.tasks.learners.consensus.pursuit import sparse_weights
-from thyroflow.tasks.learners.consensus.rank_sum import RankSum
+from thyroflow.tasks.learners.consensus.omp import sparse_weights
+from thyroflow.tasks.learners.consensus.selection import RankSum
 
 OUTCOME = np.arange(80) % 3 == 0
 DRAWS = np.random.default_rng(0).poisson(1, 80).astype(float)

@@ -1,0 +1,1 @@
+"""The method cytology-cnn: cutting patches, and the networks and heads that score them."""

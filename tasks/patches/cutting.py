@@ -1,0 +1,89 @@
+"""From a view to its regions, and from a region to the arrays that `dataset` describes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thyroflow.tasks.core.extractor import Features
+from thyroflow.tasks.patches.view import CaseView, grey
+from thyroflow.tasks.slides.box import Box
+from thyroflow.tasks.slides.damage import count_tiles
+from thyroflow.tasks.slides.glass import WHITE
+from thyroflow.tasks.slides.patches import PatchGrid, has_enough, read_patches
+from thyroflow.tasks.slides.regions import Region, plan_regions
+
+_REGION_PIXELS = 4096**2
+"""Of all the patches of a full region together."""
+
+
+class CoveringGrid(PatchGrid):
+    """Goes on to the right and bottom edges, with padding.
+
+    Stopping at the last whole patch would lose up to half of a small picture.
+    """
+
+    def boxes(self, bounds: Box, core: Box) -> list[Box]:
+        sliver = self.patch_px // 16
+        padded = [
+            size + max(0, self.stride_px - 1 - sliver) if size > self.patch_px else size
+            for size in bounds[2:]
+        ]
+        reach = [
+            far if edge >= size else edge
+            for edge, size, far in zip(core[2:], bounds[2:], padded, strict=True)
+        ]
+        return super().boxes(Box(0, 0, *padded), Box(core.left, core.top, *reach))
+
+
+def regions_of(view: CaseView, picture: int, grid: PatchGrid) -> list[Region]:
+    side = grid.stride_px * int(_REGION_PIXELS**0.5 // grid.patch_px)
+    if view.slide is not None:
+        return list(plan_regions(view.slide, picture=picture, reach_px=grid.reach_px, side_px=side))
+    squares = view.bounds.cells(side, side)
+    return [Region(picture, WHITE, (square.clipped(view.bounds),)) for square in squares]
+
+
+def cut(
+    view: CaseView,
+    region: Region,
+    grid: PatchGrid,
+    *,
+    um_per_px: float,
+    ri_range: tuple[float, float],
+    max_brightness: float | None,
+) -> Features:
+    """The colour picture decides which patches are kept; without one, the refractive index."""
+    slide, index = view.slide, view.index
+    kept: list[Box] = []
+    colour: list[NDArray[Any]] = []
+    ri: list[NDArray[Any]] = []
+    for core in region.boxes:
+        boxes = grid.boxes(view.bounds, core)
+        if slide is not None:
+            found = read_patches(slide, core, grid, max_brightness=max_brightness)
+            boxes = list(found.boxes)
+            colour += map(found.cut, boxes)
+        if index is not None and boxes:
+            window = Box(*np.min(boxes, axis=0)[:2].tolist(), *np.max(boxes, axis=0)[2:].tolist())
+            steps = index.read(window)
+            if slide is None:
+                dense = index.dense(steps)
+                boxes = [
+                    b for b in boxes if has_enough(dense[b.clipped(view.bounds).inside(window)])
+                ]
+            levels = grey(steps, ri_range)
+            ri += (levels[box.inside(window)] for box in boxes)
+        kept += boxes
+
+    stride = grid.stride_px
+    arrays = {name: np.stack(some) for name, some in (("colour", colour), ("ri", ri)) if some} | {
+        "cells": np.array([(region.picture, b.top // stride, b.left // stride) for b in kept]),
+        "grid": np.array([um_per_px, stride]),
+    }
+    tiles = count_tiles(slide, region.boxes) if slide else {"tiles": 0, "corrupt_tiles": 0}
+    return Features(
+        values={"n_patches": len(kept), **tiles},
+        arrays=(arrays,) if kept else (),
+        notes=tuple(slide.pyramid.notes) if slide else (),
+    )

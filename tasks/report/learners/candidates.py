@@ -1,0 +1,65 @@
+"""The comparison of candidates."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.evaluation.estimate import Estimate
+from thyroflow.tasks.learners.candidates import Candidate, CandidateFindings, corrected_t_test
+from thyroflow.tasks.report.figures import BLUE, INK, SKY, finish, p_value, row_figure, table
+from thyroflow.tasks.report.sections import Figure, Section, Table, Text
+
+
+def candidates_section(findings: CandidateFindings) -> Section:
+    candidates, aucs, best = findings.candidates, findings.aucs, findings.best
+    text = (
+        f'"{candidates[best].name}" had the best mean AUC on the {aucs.shape[1]:,} folds that all '
+        "candidates share, and is the registered model. Being chosen flatters its out-of-fold "
+        "figures a little; the held-out patients had no part in the choice."
+    )
+    names = [c.name + (" (registered)" if at == best else "") for at, c in enumerate(candidates)]
+    blocks = (Text(text=text), _boxes(names, aucs), _tests(candidates, aucs, findings.folds))
+    return Section(title="Candidates", blocks=blocks)
+
+
+def _boxes(names: Sequence[str], aucs: Floats) -> Figure:
+    fig, ax = row_figure(names, "AUC in a fold")
+    fig.set_figheight(1.0 + 0.45 * len(names))
+    ax.boxplot(
+        list(aucs),
+        positions=range(len(names)),
+        orientation="horizontal",
+        widths=0.55,
+        manage_ticks=False,
+        patch_artist=True,
+        showmeans=True,
+        boxprops={"facecolor": SKY, "edgecolor": BLUE},
+        medianprops={"color": INK},
+        meanprops={"marker": "D", "markerfacecolor": "white", "markeredgecolor": INK},
+        flierprops={"markersize": 3, "markeredgecolor": BLUE},
+    )
+    caption = "AUC of each candidate on the same folds: quartiles, and the mean as a diamond."
+    return finish(fig, "candidates", caption, pd.DataFrame(aucs.T, columns=list(names)))
+
+
+def _tests(candidates: Sequence[Candidate], aucs: Floats, folds: int) -> Table:
+    from scipy.special import stdtrit
+
+    rows = []
+    for at, (candidate, own) in enumerate(zip(candidates, aucs, strict=True)):
+        gain = p = ""
+        if at:
+            error, unadjusted = corrected_t_test(own - aucs[0], folds)
+            mean, margin = np.mean(own - aucs[0]), stdtrit(len(own) - 1, 0.975) * error
+            gain = f"{Estimate(mean, mean - margin, mean + margin):.3f}"
+            p = p_value(min(1, unadjusted * (len(candidates) - 1)))
+        added = ", ".join(candidate.add)
+        rows.append((candidate.name, candidate.learner_name, added, own.mean(), gain, p))
+    heads = ["candidate", "learner", "adds", "mean AUC", "gain over the base", "adjusted p"]
+    caption = (
+        "Paired t-tests against the base, corrected for the overlap between folds (Nadeau and "
+        "Bengio). The p-values are Bonferroni-adjusted; the 95% intervals are not."
+    )
+    return table(caption, pd.DataFrame(rows, columns=heads))

@@ -1,0 +1,68 @@
+"""What pushed one case's risk up or down."""
+
+import numpy as np
+import pandas as pd
+
+from thyroflow.tasks.core.dataset import Dataset, Floats
+from thyroflow.tasks.evaluation.estimate import shown
+from thyroflow.tasks.learners.preparation import Preparation
+from thyroflow.tasks.learners.table_model import TableModel
+from thyroflow.tasks.report.figures import GREY, NEGATIVE, POSITIVE, finish, row_figure, shorten
+from thyroflow.tasks.report.sections import Figure, Section, Text
+
+_TITLE = "What pushed the risk up or down"
+_SHOWN = 15
+
+
+def contributions_section(model: TableModel, case: Dataset) -> Section:
+    (risk,), preparation = model.predict(case).risk, model.preparation
+    if np.isnan(risk):
+        text = "The model gives no risk: it needs a value that is blank or is a new category."
+        return Section(title=_TITLE, blocks=(Text(text=text),))
+    if not model.inputs:
+        text = f"The model kept no column, so every case has a risk of {risk:.1%}."
+        return Section(title=_TITLE, blocks=(Text(text=text),))
+
+    pushes, typical = model.contributions(case), preparation.typical()
+    (start,) = model.calibration.log_odds(model.estimator.score(typical[None]))
+    if np.isnan(preparation.fill).any():
+        origin = f"The equation starts from its intercept, {shown(start)} in log odds."
+    else:
+        (usual,) = model.calibration.apply(model.estimator.score(typical[None]))
+        origin = (
+            "A case with the training patients' typical values (medians and commonest categories) "
+            f"has a risk of {usual:.1%}, or {shown(start)} in log odds."
+        )
+    text = (
+        f"{origin} This case's values add {shown(pushes.sum())}, for a risk of {risk:.1%}. "
+        "The bars show how the model weighs them, not what causes disease."
+    )
+    return Section(title=_TITLE, blocks=(Text(text=text), _bars(preparation, case, pushes)))
+
+
+def _bars(preparation: Preparation, case: Dataset, pushes: Floats) -> Figure:
+    cells = case.table[list(preparation.columns)].iloc[0]
+    values = ["blank" if pd.isna(x) else x if isinstance(x, str) else f"{x:.4g}" for x in cells]
+    numbers = pd.DataFrame({"column": preparation.columns, "value": values, "log odds": pushes})
+    numbers = numbers.iloc[np.argsort(-np.abs(pushes), kind="stable")]
+    count = np.clip(np.count_nonzero(pushes), 1, _SHOWN)
+    count += count == len(numbers) - 1
+    top, rest = numbers[:count], numbers[count:]
+    labels = [
+        f"{shorten(column, 64)} = {shorten(value, 13)}"
+        for column, value in zip(top["column"], top["value"], strict=True)
+    ]
+    lengths = list(top["log odds"])
+    if len(rest):
+        labels.append(f"the other {len(rest):,} together")
+        lengths.append(rest["log odds"].sum())
+
+    fig, ax = row_figure(labels, "Change in log odds: left lowers the risk, right raises it")
+    colours = [POSITIVE if length > 0 else NEGATIVE for length in lengths]
+    bars = ax.barh(range(len(labels)), lengths, height=0.65, color=colours)
+    texts = [shown(length) if round(length, 2) else "0" for length in lengths]
+    ax.bar_label(bars, texts, padding=3, fontsize=8)
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    reach = 1.15 * max(0.1, *map(abs, lengths))
+    ax.set_xlim(-reach, reach)
+    return finish(fig, "contributions", "Each column's part in this case's risk.", numbers)

@@ -1,0 +1,1 @@
+"""The patch networks' sections of the report and of a case's explanation."""
