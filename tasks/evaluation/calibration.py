@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.regression import expit, with_ones
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 from thyroflow.tasks.evaluation.clusters import cluster_size, patient_sums
 from thyroflow.tasks.evaluation.estimate import UNKNOWN, Estimate, Number, Z, wald
@@ -58,7 +59,7 @@ def _slope(outcome: Bools, logit: Floats, patients: Ints) -> Estimate:
         return Estimate(math.inf, _least_slope(outcome, logit, patients), math.inf)
     if logit[outcome].max() <= logit[~outcome].min():
         return Estimate(-math.inf, -math.inf, -_least_slope(outcome, -logit, patients))
-    design = np.column_stack([np.ones(len(logit)), logit - logit.mean()])
+    design = with_ones(logit - logit.mean())
     return _last_coefficient(design, np.zeros(len(logit)), outcome, patients)
 
 
@@ -91,7 +92,7 @@ def _last_coefficient(design: Floats, offset: Floats, outcome: Bools, patients: 
     The robust one alone shrinks to nothing when confident risks happen to make no mistake.
     """
     coefficients = _fit(design, offset, outcome)
-    fitted = _expit(offset + design @ coefficients)
+    fitted = expit(offset + design @ coefficients)
     row = np.linalg.pinv(_information(design, fitted))[-1]
     influence = patient_sums((design @ row) * (outcome - fitted), patients)
     return wald(float(coefficients[-1]), math.sqrt(max(row[-1], influence @ influence)))
@@ -102,7 +103,7 @@ def _fit(design: Floats, offset: Floats, outcome: Bools) -> Floats:
     coefficients = np.zeros(design.shape[1])
     loss = _loss(offset, outcome)
     for _ in range(100):
-        fitted = _expit(offset + design @ coefficients)
+        fitted = expit(offset + design @ coefficients)
         step = np.linalg.pinv(_information(design, fitted)) @ design.T @ (outcome - fitted)
         while (tried := _loss(offset + design @ (coefficients + step), outcome)) > loss + 1e-12:
             step /= 2
@@ -119,7 +120,3 @@ def _information(design: Floats, fitted: Floats) -> Floats:
 
 def _loss(logit: Floats, outcome: Bools) -> float:
     return float(np.logaddexp(0, np.where(outcome, -logit, logit)).sum())
-
-
-def _expit(logit: Floats) -> Floats:
-    return np.asarray(np.exp(-np.logaddexp(0, -logit)))

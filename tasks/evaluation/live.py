@@ -2,7 +2,7 @@
 
 import math
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.evaluation.auc import auc_interval, patients_by_outcome
@@ -18,9 +18,7 @@ _VALIDATED_ALARM = 2.33
 _LEAST_FALL = 0.05
 
 
-class Live(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Live(BaseModel, frozen=True):
     cases: int
     positive_patients: int
     negative_patients: int

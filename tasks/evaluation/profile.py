@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.evaluation.clusters import cluster_size
@@ -17,11 +17,7 @@ from thyroflow.tasks.evaluation.estimate import Number
 LEVELS = np.linspace(0, 1, 21)
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class NumberProfile(_Stored):
+class NumberProfile(BaseModel, frozen=True):
     kind: Literal["number"] = "number"
     count: int
     """Values that are not blank. With none, the summaries are NaN or empty."""
@@ -83,7 +79,7 @@ class NumberProfile(_Stored):
         return scores / spread if self.minimum < self.maximum else scores
 
 
-class CategoryProfile(_Stored):
+class CategoryProfile(BaseModel, frozen=True):
     kind: Literal["category"] = "category"
     counts: dict[str, int]
 
@@ -92,7 +88,7 @@ class CategoryProfile(_Stored):
         return sum(self.counts.values())
 
 
-class Profile(_Stored):
+class Profile(BaseModel, frozen=True):
     cases: int
     columns: dict[str, Annotated[NumberProfile | CategoryProfile, Field(discriminator="kind")]]
     risk: NumberProfile

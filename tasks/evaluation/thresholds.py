@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from thyroflow.tasks.core.dataset import Bools, Labelled
 from thyroflow.tasks.core.errors import InputError
@@ -19,11 +19,7 @@ MIN_STRATUM_PATIENTS = 10
 """Of each outcome, for a stratum to be judged and to get its own thresholds."""
 
 
-class _Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-
-class Point(_Stored):
+class Point(BaseModel, frozen=True):
     """A threshold, and how it did on the out-of-fold risks."""
 
     rule: str
@@ -36,7 +32,7 @@ class Point(_Stored):
     """Set in the study file, not learnt."""
 
 
-class Stratum(_Stored):
+class Stratum(BaseModel, frozen=True):
     positives: int
     negatives: int
     """Training patients."""
@@ -50,7 +46,7 @@ class Stratum(_Stored):
     """Too small to judge, and served with the overall thresholds."""
 
 
-class Thresholds(_Stored):
+class Thresholds(BaseModel, frozen=True):
     overall: tuple[Point, ...]
     strata: dict[str, Stratum] | None = None
     """None for a cohort that is not divided."""

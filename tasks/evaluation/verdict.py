@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from pydantic.dataclasses import dataclass
 
 from thyroflow.tasks.evaluation.estimate import Estimate
@@ -28,9 +28,7 @@ class Check:
     """What would change the verdict; empty on a pass."""
 
 
-class GateResult(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class GateResult(BaseModel, frozen=True):
     verdict: Verdict
     checks: tuple[Check, ...]
     auc: Estimate

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats
-from thyroflow.tasks.learners.regression import expit, fit_logistic, logit
+from thyroflow.tasks.core.regression import expit, fit_logistic, logit
 
 MIN_SLOPE = 0.01
 """On noise the best slope may be negative, and following it would turn a bad AUC into a good."""

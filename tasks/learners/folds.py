@@ -80,7 +80,7 @@ def _describe(outcome: Bools, patients: Ints) -> tuple[Ints, Ints, Ints]:
     """Each case's patient, counted from 0, and each patient's kind and number of cases.
 
     Kinds are 0 for no case with the outcome, 1 for some and 2 for all. In that order the
-    patients with either outcome stand together, so dealing them out reaches every fold.
+    patients with either outcome stand together, so assigning them in turn reaches every fold.
     """
     _, owner, size = np.unique(patients, return_inverse=True, return_counts=True)
     positive = np.bincount(owner[outcome], minlength=len(size))

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats
+from thyroflow.tasks.core.regression import expit, log_loss, logit, with_ones
 from thyroflow.tasks.learners.estimators import Linear
-from thyroflow.tasks.learners.regression import expit, log_loss, logit, with_ones
 
 _TOLERANCE = 1e-8
 _NEWCOMERS = 20

@@ -15,7 +15,7 @@ class Logistic(TableLearner):
     folds: int = Field(4, ge=2, le=20)
     """Folds of cross-validation, by patient."""
     repeats: int = Field(250, ge=1, le=1000)
-    """How often the patients are dealt into folds."""
+    """How often cross-validation is repeated, with new folds."""
 
     def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
         fit = mean_of_fits(design, folds, executor)

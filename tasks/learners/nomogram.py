@@ -9,12 +9,12 @@ from pydantic import Field
 
 from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
 from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.regression import fit_logistic
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.folds import cross_validate, join_folds
 from thyroflow.tasks.learners.preparation import Prepared, prepare
-from thyroflow.tasks.learners.regression import fit_logistic
 from thyroflow.tasks.learners.screening import screened
 from thyroflow.tasks.learners.signature import Signature, fit_signature
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
@@ -97,7 +97,7 @@ class LassoNomogram(TableLearner):
     """A LASSO signature of the features, joined with the covariates in a logistic model."""
 
     repeats: int = Field(2, ge=1, le=1000)
-    """How often the patients are dealt into folds."""
+    """How often cross-validation is repeated, with new folds."""
 
     def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
         held_out = cross_validate(self._fold, design, folds, executor)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
-from thyroflow.tasks.learners.regression import UNPENALISED, expit, fit_logistic, with_ones
+from thyroflow.tasks.core.regression import UNPENALISED, expit, fit_logistic, with_ones
 
 _UNBOUNDED = 1e-3 / UNPENALISED
 """A variance this large comes from the ridge alone: the data set the coefficient no limit."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
 from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.regression import fit_logistic
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.folds import cross_validate, join_folds
 from thyroflow.tasks.learners.preparation import prepare
-from thyroflow.tasks.learners.regression import fit_logistic
 from thyroflow.tasks.learners.table_model import TableModel
 
 COVARIATES_ALONE = "covariates alone"

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats
+from thyroflow.tasks.core.regression import log_loss
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.folds import join_folds, patient_folds, splits
 from thyroflow.tasks.learners.lasso import largest_penalty, lasso_path
 from thyroflow.tasks.learners.preparation import Prepared, prepare
-from thyroflow.tasks.learners.regression import log_loss
 from thyroflow.tasks.learners.screening import screened
 
 INNER_FOLDS = 5

@@ -8,18 +8,18 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.core.executor import Executor
-from thyroflow.tasks.learners.calibration import PlattScaling
-from thyroflow.tasks.learners.design import Design
-from thyroflow.tasks.learners.estimators import Linear
-from thyroflow.tasks.learners.folds import cross_validate, join_folds
-from thyroflow.tasks.learners.preparation import Prepared, prepare
-from thyroflow.tasks.learners.regression import (
+from thyroflow.tasks.core.regression import (
     UNPENALISED,
     expit,
     fit_logistic,
     log_loss,
     with_ones,
 )
+from thyroflow.tasks.learners.calibration import PlattScaling
+from thyroflow.tasks.learners.design import Design
+from thyroflow.tasks.learners.estimators import Linear
+from thyroflow.tasks.learners.folds import cross_validate, join_folds
+from thyroflow.tasks.learners.preparation import Prepared, prepare
 from thyroflow.tasks.learners.screening import anova, column_numbers, screened
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
 from thyroflow.tasks.learners.table_model import TableModel

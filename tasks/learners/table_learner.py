@@ -45,7 +45,7 @@ class FoldedLearner(Learner):
     folds: int = Field(5, ge=2, le=20)
     """Folds of cross-validation, by patient."""
     repeats: int = Field(3, ge=1, le=1000)
-    """How often the patients are dealt into folds."""
+    """How often cross-validation is repeated, with new folds."""
     groups: str | None = None
     """A column by whose categories the report describes each feature."""
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.regression import logit
 from thyroflow.tasks.learners.folds import bootstrap
-from thyroflow.tasks.learners.regression import logit
 
 
 class _Tree(NamedTuple):

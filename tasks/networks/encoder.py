@@ -30,7 +30,7 @@ class Encoder:
         return Encoder, (self.backbone, self.weights, self.frozen)
 
     @property
-    def _is_imagenet(self) -> bool:
+    def _is_frozen_densenet(self) -> bool:
         return self.frozen and self.backbone != "small"
 
     @cached_property
@@ -39,7 +39,7 @@ class Encoder:
 
         layers = backbones.encoder_layers(self.backbone)
         layers.load_state_dict(backbones.tensors_of(self.weights))
-        if self._is_imagenet:
+        if self._is_frozen_densenet:
             layers = backbones.MiddleBlocks(layers)
         return backbones.placed(layers, backbones.own_device())
 
@@ -51,7 +51,7 @@ class Encoder:
         with backbones.exact_inference():
             light = backbones.intensities(pixels, backbones.own_device())
             found = layers(backbones.standardised(light))
-            if self._is_imagenet and pixels.ndim == 4:
+            if self._is_frozen_densenet and pixels.ndim == 4:
                 found *= backbones.stain_weights(light, found.shape[2:])
             maps: Singles = found.cpu().numpy()
         return maps

@@ -55,11 +55,7 @@ class Trainer(Generic[Examples]):
     """One rank's copy of the network and its optimiser."""
 
     def __init__(self, objective: Objective[Examples], group: ProcessGroup) -> None:
-        self.objective, self.hyperparameters, self.group = (
-            objective,
-            objective.hyperparameters,
-            group,
-        )
+        self.objective, self.group = objective, group
         self.network = backbones.placed(objective.initial_network(), group.device)
         self.parallel = self.network
         if group.size > 1:
@@ -87,11 +83,10 @@ class Trainer(Generic[Examples]):
 
     def learn(self, epoch: int) -> float:
         """One epoch, and its mean loss."""
-        settings = self.hyperparameters
+        settings = self.objective.hyperparameters
+        rate = settings.learning_rate * (1 + math.cos(math.pi * epoch / settings.epochs)) / 2
         for parameters in self.optimiser.param_groups:
-            parameters["lr"] = (
-                settings.learning_rate * (1 + math.cos(math.pi * epoch / settings.epochs)) / 2
-            )
+            parameters["lr"] = rate
         examples, loss = self.objective.training_examples(epoch), 0.0
         for start in range(0, len(examples), settings.batch_size):
             loss += self.backward(examples[start : start + settings.batch_size])
@@ -101,7 +96,7 @@ class Trainer(Generic[Examples]):
 
     @torch.no_grad()
     def inner_loss(self) -> float:
-        examples, size = self.objective.inner_examples(), self.hyperparameters.batch_size
+        examples, size = self.objective.inner_examples(), self.objective.hyperparameters.batch_size
         share = examples[self.group.rank :: self.group.size]
         batches = (share[start : start + size] for start in range(0, len(share), size))
         loss = sum(float(self._loss(self.network, batch, augment=False)) for batch in batches)
@@ -131,7 +126,7 @@ class Trainer(Generic[Examples]):
             for name, value in values.items()
         }
         checkpoint = Checkpoint(losses, best, latest, state)
-        settings = self.hyperparameters
+        settings = self.objective.hyperparameters
         if len(losses) == settings.epochs or checkpoint.epochs_since_best >= settings.patience:
             return Checkpoint(losses, best, {}, {})
         return checkpoint
@@ -166,7 +161,6 @@ def train(objective: Objective[Examples], checkpoints: Checkpoints, rank: Rank) 
             checkpoint = trainer.advance(checkpoint)
             if first:
                 checkpoints.write(name, checkpoint.to_bytes())
-                log_losses(
-                    rank.log_metric, objective.name, checkpoint.losses[-1], len(checkpoint.losses)
-                )
+                losses = checkpoint.losses
+                log_losses(rank.log_metric, objective.name, losses[-1], len(losses))
         return checkpoint

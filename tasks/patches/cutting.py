@@ -1,11 +1,14 @@
-"""From a view to its regions, and from a region to the arrays that `dataset` describes."""
+"""From a view to its regions, their patches, and a preview of where those were cut."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.core.extractor import Features
+from thyroflow.tasks.core.extractor import Arrays, Features, Overlay
+from thyroflow.tasks.images.overlay import outlined
+from thyroflow.tasks.patches.dataset import PatchDataset
 from thyroflow.tasks.patches.view import CaseView, grey
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles
@@ -13,6 +16,7 @@ from thyroflow.tasks.slides.glass import WHITE
 from thyroflow.tasks.slides.patches import PatchGrid, has_enough, read_patches
 from thyroflow.tasks.slides.regions import Region, plan_regions
 
+PREVIEW_PX = 800
 _REGION_PIXELS = 4096**2
 """Of all the patches of a full region together."""
 
@@ -87,3 +91,31 @@ def cut(
         arrays=(arrays,) if kept else (),
         notes=tuple(slide.pyramid.notes) if slide else (),
     )
+
+
+def previews(
+    view: CaseView,
+    coarser: float,
+    picture: int,
+    case: Sequence[Arrays],
+    ri_range: tuple[float, float],
+) -> list[Overlay]:
+    """One for each modality. `view` is `coarser` times as coarse as the patches."""
+    patches = PatchDataset.of([case])
+    cells = patches.cells(patches.in_case(0))
+    corners = cells[cells[:, 0] == picture, 1:] * patches.stride_px / coarser
+    kept = np.zeros((view.bounds.height, view.bounds.width), bool)
+    side = int(np.ceil(patches.side_px / coarser))
+    for top, left in corners.astype(int):
+        kept[top : top + side, left : left + side] = True
+    shown = {}
+    if view.slide:
+        shown["Colour"] = view.slide.read(view.bounds)
+    if view.index:
+        name = f"Refractive index from {ri_range[0]:g} (black) to {ri_range[1]:g} (white)"
+        shown[name] = grey(view.index.read(view.bounds), ri_range)
+    longest = max(256, *view.bounds)
+    return [
+        outlined(f"{name}. Patches outlined: {len(corners):,}", pixels, [kept], longest_px=longest)
+        for name, pixels in shown.items()
+    ]

@@ -169,12 +169,12 @@ class CellPatches(Extractor):
         return Features({"n_patches": float(count)}, arrays=arrays, notes=notes)
 
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
-        from thyroflow.tasks.patches.preview import LONGEST_PX, previews
+        from thyroflow.tasks.patches.cutting import PREVIEW_PX, previews
 
         overlays = []
         for picture, pair in enumerate(self._pairs(inputs)[:_PICTURES_DRAWN]):
             with self._open(inputs, pair) as view:
-                coarser = max(1, max(view.bounds) / LONGEST_PX)
+                coarser = max(1, max(view.bounds) / PREVIEW_PX)
             with self._open(inputs, pair, coarser=coarser) as view:
                 overlays += previews(view, coarser, picture, features.arrays, self.ri_range)
         return overlays

@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Dataset, Floats, Ints, Labelled
+from thyroflow.tasks.core.regression import expit, logit
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.estimators import Estimator, fit_mlp, fit_svm
 from thyroflow.tasks.learners.folds import join_folds, splits
 from thyroflow.tasks.learners.preparation import Preparation
-from thyroflow.tasks.learners.regression import expit, logit
 from thyroflow.tasks.learners.trees import fit_forest, fit_xgboost
 
 Kind = Literal["xgboost", "forest", "svm", "mlp"]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats, Ints
-from thyroflow.tasks.learners.regression import expit
+from thyroflow.tasks.core.regression import expit
 from thyroflow.tasks.networks.encoder import Network
 from thyroflow.tasks.patches.dataset import Modality, PatchDataset
 

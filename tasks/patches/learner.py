@@ -12,8 +12,8 @@ from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.learner import Fit, Learner, OutOfFold
 from thyroflow.tasks.core.options import StudyPath
+from thyroflow.tasks.core.regression import expit
 from thyroflow.tasks.learners.folds import patient_folds, require_patients, splits
-from thyroflow.tasks.learners.regression import expit
 from thyroflow.tasks.learners.ridge import covariates_alone
 from thyroflow.tasks.networks.encoder import Encoder, Network
 from thyroflow.tasks.networks.spec import Backbone
@@ -43,7 +43,7 @@ class PatchNetwork(Learner):
     """A name on the Hugging Face hub, a folder or "none"; by default timm's ImageNet weights."""
     train_layers: Literal["all", "head"] = "all"
     """all, or head: only the last layer, which is the practical choice without a GPU."""
-    head: Literal["xgboost", "forest", "svm", "mlp"] = "xgboost"
+    head: Kind = "xgboost"
     """What turns heat maps into a risk: xgboost, forest, svm or mlp."""
     folds: int = Field(3, ge=2, le=10)
     """Folds by patient, each with a network per modality."""

@@ -26,15 +26,13 @@ from thyroflow.tasks.patches.learner import PatchFindings
 from thyroflow.tasks.patches.model import PatchModel
 from thyroflow.tasks.report.learners.candidates import candidates_section
 from thyroflow.tasks.report.learners.consensus import consensus_sections, family_sections
-from thyroflow.tasks.report.learners.explanation import contributions_section
+from thyroflow.tasks.report.learners.explanation import contributions_section, importance_section
 from thyroflow.tasks.report.learners.formula import given_equation_section
 from thyroflow.tasks.report.learners.groups import group_sections
-from thyroflow.tasks.report.learners.importance import importance_section
-from thyroflow.tasks.report.learners.logistic import logistic_sections
+from thyroflow.tasks.report.learners.logistic import logistic_sections, stepwise_section
 from thyroflow.tasks.report.learners.nomogram import nomogram_section
 from thyroflow.tasks.report.learners.reproducibility import reproducibility_sections
 from thyroflow.tasks.report.learners.signature import rad_score_sections, signature_section
-from thyroflow.tasks.report.learners.stepwise import stepwise_section
 from thyroflow.tasks.report.patches.comparison import comparison_section
 from thyroflow.tasks.report.patches.embeddings import embeddings_section
 from thyroflow.tasks.report.patches.explanation import heat_map_section

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.synthetic import Demo
-
-Floats = NDArray[np.float64]
 
 _SHAPE = (14, 36, 36)
 _SPACING_MM = np.array([1.25, 0.6, 0.6])

@@ -63,7 +63,7 @@ class ConsensusSvm(TableLearner):
     """An SVM on the features that survive selection most often in bootstraps."""
 
     repeats: int = Field(1, ge=1, le=1000)
-    """How often the patients are dealt into folds."""
+    """How often cross-validation is repeated, with new folds."""
     bootstraps: int = Field(20, ge=1, le=1000)
     """How many bootstraps choose the features in each fold."""
     cost: float = Field(1.0, gt=0, le=1e4)

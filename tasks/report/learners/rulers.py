@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.regression import logit
 from thyroflow.tasks.evaluation.estimate import shown
-from thyroflow.tasks.learners.regression import logit
 from thyroflow.tasks.report.figures import BLUE, GREY, INK, WIDE, finish, new_figure, shorten
 from thyroflow.tasks.report.sections import Figure
 

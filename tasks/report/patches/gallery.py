@@ -1,4 +1,4 @@
-"""Patches in a figure."""
+"""Patches in a figure, alone or above their Grad-CAM."""
 
 from typing import TYPE_CHECKING
 

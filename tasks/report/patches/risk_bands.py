@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from thyroflow.tasks.core.dataset import Floats, Ints
+from thyroflow.tasks.networks.spec import Pixels
 from thyroflow.tasks.patches.dataset import LABELS, Modality, PatchDataset
 from thyroflow.tasks.patches.learner import PatchFindings
-from thyroflow.tasks.patches.measures import brenner, nuclear_areas_um2
 from thyroflow.tasks.report.figures import WIDE, finish, new_panels, table
 from thyroflow.tasks.report.patches.gallery import show
 from thyroflow.tasks.report.sections import Figure, Section, Table, Text
@@ -82,3 +83,23 @@ def _examples(
     )
     numbers_drawn = pd.DataFrame(rows, columns=["band", "patch_risk"])
     return finish(fig, f"risk-bands-{modality}", caption, numbers_drawn)
+
+
+def brenner(patches: Pixels) -> Floats:
+    """For each patch, the summed squared difference of grey levels two pixels apart along x."""
+    grey = patches.mean(axis=3) if patches.ndim == 4 else patches.astype(np.float64)
+    return np.asarray(((grey[:, :, 2:] - grey[:, :, :-2]) ** 2).sum(axis=(1, 2)))
+
+
+def nuclear_areas_um2(patch: Pixels, um_per_px: float) -> Floats:
+    """Of the nuclei that lie wholly inside a colour patch."""
+    from thyroflow.tasks.cytology.field import Field
+    from thyroflow.tasks.cytology.segmentation import segment
+    from thyroflow.tasks.cytology.working_scale import UM_PER_PX
+    from thyroflow.tasks.slides.glass import WHITE
+
+    side = round(len(patch) * um_per_px / UM_PER_PX)
+    pixels = np.asarray(Image.fromarray(patch).resize((side, side), Image.Resampling.BICUBIC))
+    field = Field.of(pixels, WHITE)
+    nuclei = segment(field).nuclei
+    return np.asarray(nuclei.area[field.holds(nuclei.points).all(axis=1)] * UM_PER_PX**2)

@@ -8,11 +8,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from tests.tasks.learners.cohorts import fitted, table_with, xi2022
+from thyroflow.tasks.core.regression import fit_logistic
 from thyroflow.tasks.learners.design import Design, Term, encode
 from thyroflow.tasks.learners.lasso import largest_penalty, lasso_path
 from thyroflow.tasks.learners.odds_ratios import log_odds_ratios
 from thyroflow.tasks.learners.preparation import prepare
-from thyroflow.tasks.learners.regression import fit_logistic
 from thyroflow.tasks.report.model_sections import (
     training_sections,
 )

@@ -8,10 +8,10 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
+from thyroflow.tasks.core.regression import expit, fit_logistic
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.estimators import fit_mlp, fit_svm
 from thyroflow.tasks.learners.lasso import largest_penalty, lasso_path
-from thyroflow.tasks.learners.regression import expit, fit_logistic
 from thyroflow.tasks.learners.trees import fit_forest, fit_xgboost
 
 RNG = np.random.default_rng(0)

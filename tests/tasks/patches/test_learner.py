@@ -18,12 +18,12 @@ from thyroflow.tasks.networks.encoder import Encoder
 from thyroflow.tasks.patches import linear_probe
 from thyroflow.tasks.patches.extractor import CellPatches
 from thyroflow.tasks.patches.learner import PatchNetwork
-from thyroflow.tasks.patches.measures import brenner, nuclear_areas_um2
 from thyroflow.tasks.patches.view import grey
 from thyroflow.tasks.report.model_sections import (
     risk_sections,
     training_sections,
 )
+from thyroflow.tasks.report.patches.risk_bands import brenner, nuclear_areas_um2
 from thyroflow.tasks.report.sections import Figure
 from thyroflow.tasks.synthetic.clusters import DEMO, cluster
 
