@@ -19,7 +19,7 @@ from thyroflow.tasks.evaluation.verdict import GateResult
 from thyroflow.tasks.report.baseline import baseline_tables
 from thyroflow.tasks.report.cohort_size import cohort_size
 from thyroflow.tasks.report.discrimination import discrimination
-from thyroflow.tasks.report.operating import calls_of, operating_points
+from thyroflow.tasks.report.operating_points import calls_of, operating_points
 from thyroflow.tasks.report.page import Tile, render
 from thyroflow.tasks.report.risk_curves import risk_curves
 from thyroflow.tasks.report.sections import Figure, Section, Table, Topic
