@@ -25,7 +25,7 @@ from benchmarks.measure import DATA, Ratio, cpu_seconds, print_ratios
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.core.extractor import Inputs
-from thyroflow.tasks.images.ultrasound import read_scan
+from thyroflow.tasks.images.ultrasound_files import read_scan
 from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.ultrasound.extractor import BOX, UltrasoundRadiomics
 from thyroflow.tasks.ultrasound.outline import from_box, from_mask

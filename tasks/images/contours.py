@@ -1,13 +1,15 @@
 """From outlines in patient space to the voxels whose centres they enclose."""
 
 import numpy as np
-from numpy.typing import NDArray
+from skimage.draw import polygon2mask
 
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import Mask, check_box, check_inside
 from thyroflow.tasks.images.volume import Floats, Volume
 
 _OTHER_SERIES = "Give the series that it was drawn on."
+_NUDGE = np.array([1e-10, 5e-7])
+"""Of the centres that lie on an outline only half then count, so that its area is kept."""
 
 
 def fill_contours(contours: list[Floats], image: Volume) -> Mask:
@@ -32,7 +34,7 @@ def fill_contours(contours: list[Floats], image: Volume) -> Mask:
     for outline in outlines:
         local = outline - low
         plane = planes[round(local[0, across])]
-        plane ^= _enclosed(np.delete(local, across, axis=1), plane.shape)
+        plane ^= polygon2mask(plane.shape, np.delete(local, across, axis=1) - _NUDGE)
     return Mask.at(low.tolist(), inside)
 
 
@@ -40,15 +42,3 @@ def _snapped(indices: Floats) -> Floats:
     """A point on a voxel's centre is put exactly there, however the files have rounded."""
     centres = np.rint(indices)
     return np.where(np.abs(indices - centres) < 1e-4, centres, indices)
-
-
-def _enclosed(polygon: Floats, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """Pixels with an odd number of edges to their left. Half of those on the outline count."""
-    start, end = polygon, np.roll(polygon, -1, axis=0)
-    rows = np.arange(shape[0])[:, None]
-    row, edge = np.nonzero((start[:, 0] <= rows) != (end[:, 0] <= rows))
-    start, run = start[edge], end[edge] - start[edge]
-    column = start[:, 1] + (row - start[:, 0]) * run[:, 1] / run[:, 0]
-    crossings = np.zeros((shape[0], shape[1] + 1), np.int64)
-    np.add.at(crossings, (row, np.ceil(column.round(6)).clip(0, shape[1]).astype(int)), 1)
-    return np.asarray(crossings.cumsum(axis=1)[:, :-1] % 2, np.bool_)

@@ -12,14 +12,19 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom.dataset import Dataset
-from pydicom.pixels.utils import pixel_array
+from pydicom.pixels import utils
 from pydicom.uid import ImplicitVRLittleEndian
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images import dicom_jpeg
 from thyroflow.tasks.images.volume import Floats
 
 # pydicom logs its warnings too, with the file's path.
 logging.getLogger("pydicom").propagate = False
+dicom_jpeg.register()
+
+pixel_array = utils.pixel_array
+"""Import it from here, so that every decoder is registered."""
 
 
 @contextmanager

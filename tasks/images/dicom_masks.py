@@ -9,9 +9,9 @@ from pydicom.dataset import Dataset
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import EMPTY, Mask, align
 from thyroflow.tasks.images.contours import fill_contours
+from thyroflow.tasks.images.dicom_files import dicom_files
 from thyroflow.tasks.images.dicom_frames import Frame, normal_of, parsing, read_header
 from thyroflow.tasks.images.labels import Label, choose
-from thyroflow.tasks.images.scans import dicom_files
 from thyroflow.tasks.images.volume import Floats, Volume, check_voxels
 
 

@@ -11,8 +11,8 @@ from pydicom.dataset import Dataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.dicom_files import dicom_files
 from thyroflow.tasks.images.dicom_frames import Frame, normal_of, parsing, read_header
-from thyroflow.tasks.images.scans import dicom_files
 from thyroflow.tasks.images.volume import Box, Floats, Volume, check_voxels, rescale
 
 _NOT_SCANS = ("SEG", "RTSTRUCT", "RTDOSE")

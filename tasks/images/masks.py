@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images import itk_formats, nifti
 from thyroflow.tasks.images.alignment import EMPTY, Mask, align
+from thyroflow.tasks.images.dicom_files import is_dicom
 from thyroflow.tasks.images.labels import Label, choose
-from thyroflow.tasks.images.scans import is_dicom
 from thyroflow.tasks.images.volume import Volume, bounding_box
 
 _MAX_LABELS = 200

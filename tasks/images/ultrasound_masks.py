@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import read_labels
 from thyroflow.tasks.images.ultrasound import Scan
 
-_VOLUME_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
+_NIFTI = (".nii", ".nii.gz")
+_VOLUME_SUFFIXES = (*_NIFTI, ".nrrd", ".mha")
 _MAX_LABELS = 8
+_UNALIGNED = (
+    "is stored turned, flipped or in layers, and a picture has no axes to align it by. "
+    "Save the mask as a PNG."
+)
 
 
 def read_mask(path: Path, scan: Scan, label: int | None = None) -> NDArray[np.bool_]:
@@ -41,6 +47,30 @@ def _check_size(path: Path, shape: tuple[int, ...], scan: Scan) -> None:
 
 def _read_slice(path: Path, scan: Scan) -> NDArray[Any]:
     """ITK-SNAP and 3D Slicer save a picture's mask as a volume of one slice."""
+    is_nifti = path.name.lower().endswith(_NIFTI)
+    values, axes = _read_nifti(path) if is_nifti else _read_itk(path, scan)
+    if values.ndim > 2 and len(values) == 1:
+        values = values[0]
+    _check_size(path, values.shape, scan)
+    if not np.allclose(axes[:2, :2], np.eye(2), atol=1e-3):
+        raise CaseError(f"{path.name} {_UNALIGNED}")
+    finite: NDArray[Any] = np.nan_to_num(values)
+    return finite
+
+
+def _read_nifti(path: Path) -> tuple[NDArray[Any], Floats]:
+    """The voxels, and in each column the direction of an axis."""
+    from thyroflow.tasks.images import nifti
+
+    try:
+        voxels, affine = nifti.load(path)
+    except CaseError as error:
+        raise CaseError(f"{path.name} {error}") from None
+    axes = np.eye(2) if affine is None else affine[:, :2]
+    return voxels[()], axes / np.linalg.norm(axes, axis=0).clip(1e-12)
+
+
+def _read_itk(path: Path, scan: Scan) -> tuple[NDArray[Any], Floats]:
     import SimpleITK
 
     reader = SimpleITK.ImageFileReader()
@@ -52,14 +82,10 @@ def _read_slice(path: Path, scan: Scan) -> NDArray[Any]:
         image = reader.Execute()
     except RuntimeError as error:
         raise CaseError(f"{path.name} cannot be read as a mask. Export it again.") from error
-    axes = np.reshape(image.GetDirection(), (len(size), -1))[:2, :2]
-    if not np.allclose(axes, np.eye(2), atol=1e-3) or image.GetNumberOfComponentsPerPixel() > 1:
-        raise CaseError(
-            f"{path.name} is stored turned, flipped or in layers, and a picture has no axes to "
-            "align it by. Save the mask as a PNG."
-        )
-    values: NDArray[Any] = np.nan_to_num(SimpleITK.GetArrayFromImage(image))
-    return values.reshape(scan.shape)
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        raise CaseError(f"{path.name} {_UNALIGNED}")
+    axes = np.reshape(image.GetDirection(), (len(size), -1))
+    return SimpleITK.GetArrayFromImage(image).reshape(scan.shape), axes
 
 
 def _label(name: str, values: NDArray[Any], label: int) -> NDArray[np.bool_]:

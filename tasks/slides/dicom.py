@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom.errors import InvalidDicomError
-from pydicom.pixels.utils import pixel_array
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.dicom_frames import pixel_array
 from thyroflow.tasks.images.pictures import Colour, Rgb, is_machine_fault, to_rgb
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.pyramid import Pyramid, level_of, unreadable

@@ -62,7 +62,7 @@ class UltrasoundRadiomics(Extractor):
         return [self._examine(inputs).overlay()]
 
     def _examine(self, inputs: Inputs) -> "Examination":
-        from thyroflow.tasks.images.ultrasound import read_scan
+        from thyroflow.tasks.images.ultrasound_files import read_scan
         from thyroflow.tasks.images.ultrasound_masks import read_mask
         from thyroflow.tasks.ultrasound.examination import Examination
         from thyroflow.tasks.ultrasound.gland import whole_gland

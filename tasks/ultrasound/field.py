@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial import ConvexHull
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.images.pictures import Rgb
-from thyroflow.tasks.ultrasound.hull import right_side
 
 _STEP = 4
 _BRIGHTEST_BORDER = 16
@@ -62,6 +62,8 @@ def _hull_rows(mask: Bools) -> tuple[Floats, Floats, Floats]:
 
 
 def _upper_envelope(rows: Floats, values: Ints) -> Floats:
-    corners: Floats = right_side(np.column_stack([rows, values]))
+    # Two points far below hide the hull's lower side, and keep a straight edge from being flat.
+    points = np.column_stack([[rows[0] - 1, *rows, rows[-1] + 1], [-1e6, *values, -1e6]])
+    corners = points[np.sort(ConvexHull(points).vertices)]
     envelope: Floats = np.interp(rows, corners[:, 0], corners[:, 1])
     return envelope

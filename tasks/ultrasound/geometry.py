@@ -2,10 +2,10 @@
 
 import numpy as np
 from scipy.signal import find_peaks
+from scipy.spatial import ConvexHull
 
 from thyroflow.tasks.core.dataset import Floats
-from thyroflow.tasks.ultrasound.hull import convex_hull, smallest_rectangle
-from thyroflow.tasks.ultrasound.outline import enclosed_area, evenly_spaced, length
+from thyroflow.tasks.ultrasound.outline import enclosed_area, evenly_spaced, length, steps
 from thyroflow.tasks.ultrasound.scene import Unit
 from thyroflow.tasks.ultrasound.values import Values
 
@@ -19,7 +19,7 @@ _DECIMALS = 4
 def geometry(outline: Floats, unit: Unit) -> Values:
     outline = outline * unit.per_pixel
     area, perimeter = enclosed_area(outline), length(outline)
-    hull = convex_hull(outline)
+    hull = outline[ConvexHull(outline).vertices]
     height, width = np.ptp(outline, axis=0)
     centre, moments = _moments(outline)
     (minor, major), axes = np.linalg.eigh(moments)
@@ -42,6 +42,13 @@ def geometry(outline: Floats, unit: Unit) -> Values:
         **_lobes(np.hypot(*rounded.T)),
     }
     return {name: round(float(value), _DECIMALS) for name, value in values.items()}
+
+
+def smallest_rectangle(hull: Floats) -> float:
+    """Its area. One of its sides lies along an edge of the hull."""
+    edges = steps(hull)
+    along, across = np.ptp(hull @ edges.T, axis=0), np.ptp(hull @ (edges[:, ::-1] * [1, -1]).T, 0)
+    return float((along * across / (edges**2).sum(axis=1)).min())
 
 
 def _lobes(radius: Floats) -> Values:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
+from skimage.measure import find_contours
 
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.ultrasound.contour import longest_contour
 from thyroflow.tasks.ultrasound.filters import smoothed
 
 POINTS = 256
@@ -70,7 +70,8 @@ def from_mask(mask: Bools, name: str) -> Nodule:
     named = f"The nodule in {name}"
     check_size(named, np.array([side.stop - side.start for side in bounds(largest)]), "pixels")
     # Smoothing takes out the staircase of pixels, which would add 5% to the perimeter.
-    line = longest_contour(smoothed(piece.astype(np.float32), 1))
+    contours = find_contours(smoothed(piece.astype(np.float32), 1), 0.5)
+    line = max(contours, key=len, default=np.empty((0, 2)))[:-1]
     if enclosed_area(line) < areas.max() / 2:
         raise CaseError(f"{named} is only a thin line. Close the outline, or fill it.")
     pieces = np.count_nonzero(areas > _STRAY_SHARE * areas.max())

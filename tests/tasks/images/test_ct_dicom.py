@@ -140,7 +140,7 @@ def test_series_chooses_between_two(folder, mask, clean):
 
 
 def test_a_folder_of_too_many_files_is_refused(folder, mask, monkeypatch):
-    monkeypatch.setattr("thyroflow.tasks.images.scans.MAX_FILES", 10)
+    monkeypatch.setattr("thyroflow.tasks.images.dicom_files.MAX_FILES", 10)
     with pytest.raises(CaseError, match="at least 12 files and the limit is 10"):
         extract_features(folder, mask)
 

@@ -8,7 +8,8 @@ from pydicom.encaps import encapsulate
 
 from tests.tasks.ultrasound.cases import dicom, region, saved
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.images.ultrasound import Scan, read_scan
+from thyroflow.tasks.images.ultrasound import Scan
+from thyroflow.tasks.images.ultrasound_files import read_scan
 from thyroflow.tasks.images.ultrasound_masks import read_mask
 
 GREY = np.random.default_rng(0).integers(0, 256, (48, 64), dtype=np.uint8)

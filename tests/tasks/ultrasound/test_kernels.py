@@ -3,13 +3,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.spatial import ConvexHull
 from skimage.feature import graycomatrix, graycoprops
-from skimage.measure import find_contours
 
-from thyroflow.tasks.ultrasound.contour import longest_contour
 from thyroflow.tasks.ultrasound.filters import sample, signed_distance, smoothed
-from thyroflow.tasks.ultrasound.hull import convex_hull, smallest_rectangle
+from thyroflow.tasks.ultrasound.geometry import smallest_rectangle
 from thyroflow.tasks.ultrasound.local import _windows
 
 PLANE = np.random.default_rng(0).integers(0, 256, (13, 40)).astype(np.float32)
@@ -29,18 +26,6 @@ def test_distances_are_close_to_the_exact_ones():
     found = signed_distance(mask)
     assert np.array_equal(found < 0, mask)
     assert (np.abs(found - (exact - np.sign(exact) / 2)) <= 0.083 * np.abs(exact) + 0.6).all()
-
-
-@pytest.mark.parametrize("seed", range(8))
-def test_the_longest_contour_is_that_of_marching_squares(seed):
-    """Rough planes have islands, holes and pixels that touch at a corner."""
-    noise = np.random.default_rng(seed).normal(size=(30, 40))
-    plane = np.pad(0.5 + ndimage.gaussian_filter(noise, seed / 3), 1).astype(np.float32)
-    expected = max(find_contours(plane, 0.5), key=len)[:-1]
-    found = longest_contour(plane)
-    start = np.hypot(*(found - expected[0]).T).argmin()
-    assert np.roll(found, -start, axis=0) == pytest.approx(expected)
-    assert len(longest_contour(np.zeros_like(plane))) == 0
 
 
 def test_samples_are_bilinear_and_blank_off_the_plane():
@@ -63,13 +48,7 @@ def test_local_statistics_are_those_of_the_window_s_co_occurrence_matrix():
     assert _windows(PLANE, np.array([[5, 10]]))[:, 0] == pytest.approx(expected)
 
 
-def test_the_hull_has_qhull_s_corners():
-    points = np.random.default_rng(0).normal(size=(300, 2))
-    expected = points[ConvexHull(points).vertices]
-    assert sorted(convex_hull(points).tolist()) == sorted(expected.tolist())
-
-
 def test_the_smallest_rectangle_turns_with_the_points():
-    corners = np.array([[0, 0], [0, 5], [2, 5], [2, 0], [1, 1.0]])
+    corners = np.array([[0, 0], [0, 5], [2, 5], [2, 1], [1, 0.0]])
     turn = np.array([[0.6, 0.8], [-0.8, 0.6]])
-    assert smallest_rectangle(convex_hull(corners @ turn)) == pytest.approx(10)
+    assert smallest_rectangle(corners @ turn) == pytest.approx(10)
