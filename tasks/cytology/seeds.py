@@ -30,9 +30,5 @@ def find_seeds(darkness: Plane) -> Floats:
 
 
 def _peaks(values: Plane, allowed: np.typing.NDArray[np.bool_], step: int, radius: float) -> Floats:
-    rows, columns = np.nonzero(allowed)
-    around = np.pad(values, 1, mode="edge")
-    for down, across in np.ndindex(3, 3):
-        highest = values[rows, columns] >= around[rows + down, columns + across]
-        rows, columns = rows[highest], columns[highest]
+    rows, columns = np.nonzero(allowed & (values == ndimage.maximum_filter(values, 3)))
     return np.column_stack([columns * step, rows * step, np.full(len(rows), radius)])

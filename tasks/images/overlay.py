@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from skimage.segmentation import find_boundaries
 
 from thyroflow.tasks.core.extractor import Overlay
 
@@ -41,12 +42,6 @@ def outlined(
     rows = ((np.arange(size[1]) + 0.5) * picture.shape[0] / size[1]).astype(int)
     columns = ((np.arange(size[0]) + 0.5) * picture.shape[1] / size[0]).astype(int)
     for number, mask in enumerate(masks):
-        pixels[_edge(mask[np.ix_(rows, columns)])] = colours[number % len(colours)]
+        labels = np.pad(mask[np.ix_(rows, columns)], 1)
+        pixels[find_boundaries(labels, mode="inner")[1:-1, 1:-1]] = colours[number % len(colours)]
     return Overlay(caption, pixels)
-
-
-def _edge(labels: NDArray[Any]) -> NDArray[np.bool_]:
-    around = np.pad(labels, 1)
-    sides = around[:-2, 1:-1], around[2:, 1:-1], around[1:-1, :-2], around[1:-1, 2:]
-    edge: NDArray[np.bool_] = (labels != 0) & np.any([side != labels for side in sides], axis=0)
-    return edge

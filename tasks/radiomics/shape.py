@@ -5,12 +5,14 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import ConvexHull
 from skimage.measure import marching_cubes
 
 from thyroflow.tasks.radiomics.kernels import surface
 
 Floats = NDArray[np.float64]
 
+_FEW_POINTS = 500
 _LOW = 2**surface.BITS - 1
 _SHIFTS = np.array([[2 * surface.BITS], [surface.BITS], [0]])
 
@@ -82,17 +84,18 @@ def shape_features(inside: NDArray[np.bool_], spacing_mm: tuple[float, ...]) -> 
 
 def _diameters(vertices: NDArray[np.int64], half_mm: Floats) -> list[float]:
     """The largest distance between vertices of one z, of one y, of one x, and of all."""
-    coordinates = vertices >> _SHIFTS & _LOW
-    squares, everywhere = [], np.ones(len(vertices), np.bool_)
-    hull = np.empty(2 * len(vertices), np.int64)
+    points = (vertices >> _SHIFTS & _LOW).T * half_mm
+    diameters = []
     for axis in range(3):
-        order = vertices.argsort()
-        on_hull = np.zeros(len(vertices), np.uint8)
-        middle, last = half_mm[axis - 2], half_mm[axis - 1]
-        squares.append(surface.widest_in_planes(vertices[order], middle, last, hull, on_hull))
-        everywhere[order] &= on_hull.view(np.bool_)
-        # The first coordinate moves to the end.
-        vertices = (vertices & 2 ** (2 * surface.BITS) - 1) << surface.BITS | vertices >> _SHIFTS[0]
-    # A corner of the solid's hull is a corner in each of its three planes.
-    corners = np.ascontiguousarray(coordinates[:, everywhere] * half_mm[:, None])
-    return [math.sqrt(square) for square in (*squares, surface.widest(corners))]
+        ordered = points[points[:, axis].argsort()]
+        starts = np.flatnonzero(np.diff(ordered[:, axis])) + 1
+        diameters.append(max(map(_diameter, np.split(np.delete(ordered, axis, 1), starts))))
+    return [*diameters, _diameter(points)]
+
+
+def _diameter(points: Floats) -> float:
+    """Only the hull's corners can be farthest apart, and among few points all pairs are quicker."""
+    if len(points) > _FEW_POINTS:
+        # QJ lets Qhull take points that all lie on one line.
+        points = points[ConvexHull(points, qhull_options="QJ").vertices]
+    return math.sqrt(surface.widest(points))

@@ -7,6 +7,7 @@ tells its shade, and the rest of the drawing is found from there.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from thyroflow.tasks.core.dataset import Bools
 from thyroflow.tasks.radiomics.kernels.compiling import inner, kernel
@@ -36,7 +37,7 @@ def find_marks(grey: Grey, coloured: Bools) -> Bools:
     """The drawn pixels, and two more around them, where JPEG rings."""
     padded = np.pad(grey, _PAD, mode="edge")
     ink = _drawing(padded)[_PAD:-_PAD, _PAD:-_PAD] | coloured
-    marks: Bools = _widened(ink, 2) if ink.any() else ink
+    marks: Bools = ndimage.maximum_filter(ink, 5) if ink.any() else ink
     return marks
 
 
@@ -194,13 +195,3 @@ def _drawing(grey: Grey) -> Bools:
                     ink[v, u] = True
                     stack.append((v, u))
     return ink
-
-
-@kernel("b1[:, ::1](b1[:, ::1], i8)")
-def _widened(mask: Bools, by: int) -> Bools:
-    wide = np.zeros_like(mask)
-    for y in range(mask.shape[0]):
-        for x in range(mask.shape[1]):
-            if mask[y, x]:
-                wide[max(y - by, 0) : y + by + 1, max(x - by, 0) : x + by + 1] = True
-    return wide

@@ -10,7 +10,6 @@ Ints = NDArray[np.int64]
 
 BITS = 21
 """A point is three coordinates of this many bits, in half voxels, packed into one integer."""
-_LOW = 2**BITS - 1
 
 
 @kernel("i8(u1[:, :, ::1], f8[:, ::1], i8[::1])")
@@ -39,58 +38,14 @@ def march(padded: NDArray[np.uint8], cubes: Floats, vertices: Ints) -> int:
     return found
 
 
-@kernel("f8(i8[::1], f8, f8, i8[::1], u1[::1])")
-def widest_in_planes(
-    points: Ints, middle_mm: float, last_mm: float, hull: Ints, on_hull: NDArray[np.uint8]
-) -> float:
-    """The largest squared distance between sorted points that share their first coordinate.
-
-    Only corners of a plane's convex hull can be farthest apart. They are marked in `on_hull`.
-    """
-    widest = 0.0
-    start = 0
-    while start < len(points):
-        end = start
-        while end < len(points) and points[end] >> 2 * BITS == points[start] >> 2 * BITS:
-            end += 1
-        # Andrew's monotone chain: there along one side, and back along the other.
-        corners = floor = 0
-        for visit in range(start, 2 * end - start - 1):
-            index = visit if visit < end else 2 * end - 2 - visit
-            if visit == end:
-                floor = corners - 1
-            u, v = points[index] >> BITS & _LOW, points[index] & _LOW
-            while corners >= floor + 2:
-                p, q = points[hull[corners - 2]], points[hull[corners - 1]]
-                turn = ((p >> BITS & _LOW) - u) * ((q & _LOW) - v)
-                if turn > ((p & _LOW) - v) * ((q >> BITS & _LOW) - u):
-                    break
-                corners -= 1
-            hull[corners] = index
-            corners += 1
-        for i in range(corners):
-            on_hull[hull[i]] = 1
-            for j in range(i):
-                p, q = points[hull[i]], points[hull[j]]
-                across = ((p >> BITS & _LOW) - (q >> BITS & _LOW)) * middle_mm
-                along = ((p & _LOW) - (q & _LOW)) * last_mm
-                square = across * across + along * along
-                widest = square if square > widest else widest
-        start = end
-    return widest
-
-
-@kernel("f8(f8[:, ::1])")
+@kernel("f8(f8[:, :])")
 def widest(points: Floats) -> float:
-    """The largest squared distance between (3, points)."""
+    """The largest squared distance between (points, axes), without the memory that pdist needs."""
     best = 0.0
-    for i in range(points.shape[1]):
+    for i in range(len(points)):
         for j in range(i):
-            z, y, x = (
-                points[0, i] - points[0, j],
-                points[1, i] - points[1, j],
-                points[2, i] - points[2, j],
-            )
-            square = z * z + y * y + x * x
-            best = square if square > best else best
+            square = 0.0
+            for axis in range(points.shape[1]):
+                square += (points[i, axis] - points[j, axis]) ** 2
+            best = max(best, square)
     return best
