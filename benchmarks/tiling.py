@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from benchmarks.large_slide import NUCLEI_PER_FIELD, smear_layout, write_slide
 from benchmarks.measure import DATA, Ratio, cpu_seconds, peak_megabytes, print_ratios
 from thyroflow.tasks.core.extractor import Extractor, Features, Inputs, Part
-from thyroflow.tasks.cytology.morphometry import Cytomorphometry
+from thyroflow.tasks.cytology.extractor import Cytomorphometry
 from thyroflow.tasks.images.pictures import Rgb
 from thyroflow.tasks.slides.glass import WHITE
 from thyroflow.tasks.slides.patches import PatchGrid

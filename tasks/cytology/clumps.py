@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from thyroflow.tasks.cytology.field import Field
 from thyroflow.tasks.cytology.outlines import Outlines
+from thyroflow.tasks.cytology.smear_image import SmearImage
 
 CLUMP_STEP_PX = 4
 _MIN_DARKNESS = 0.42
@@ -13,13 +13,13 @@ _WINDOW = 21
 """About 25 µm, in steps: wider than any nucleus."""
 
 
-def find_clumps(field: Field, clear: Outlines) -> NDArray[np.bool_]:
+def find_clumps(smear: SmearImage, clear: Outlines) -> NDArray[np.bool_]:
     """(y, x), at every `CLUMP_STEP_PX`th pixel."""
     every = np.s_[::CLUMP_STEP_PX, ::CLUMP_STEP_PX]
-    dense = field.darkness[every] > _MIN_DARKNESS
+    dense = smear.darkness[every] > _MIN_DARKNESS
     if dense.sum() < _WINDOW**2 / 2:
         return np.zeros_like(dense)
-    explained = field.paint(Outlines(clear.centres, clear.radii + 8))[every] > 0
+    explained = smear.paint(Outlines(clear.centres, clear.radii + 8))[every] > 0
     share = ndimage.uniform_filter(
         (dense & ~explained).astype(np.float32), _WINDOW, mode="constant"
     )

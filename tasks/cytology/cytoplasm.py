@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.cytology.field import FLARE, Field, nearest
 from thyroflow.tasks.cytology.outlines import Floats, Outlines, Points, xy
-from thyroflow.tasks.cytology.territory import colour_sums, territories
+from thyroflow.tasks.cytology.perinuclear import colour_sums, nearest_nuclei
+from thyroflow.tasks.cytology.smear_image import FLARE, SmearImage, nearest
 from thyroflow.tasks.cytology.working_scale import UM_PER_PX
 
 _REACH_PX = 10 / UM_PER_PX
@@ -13,18 +13,18 @@ _FILM_PX = 22 / UM_PER_PX
 _MIN_DENSITY = 0.04
 
 
-def measure_colours(field: Field, nuclei: Outlines, labels: NDArray[np.int32]) -> Floats:
-    """The sums that `territory.colour_sums` describes."""
-    owners = territories(xy(nuclei.centroids), nuclei.radius, _REACH_PX, *labels.shape)
-    density = np.log10(np.add(field.glass, FLARE)[:, None] / (np.arange(256) + FLARE))
+def measure_colours(smear: SmearImage, nuclei: Outlines, labels: NDArray[np.int32]) -> Floats:
+    """The sums that `perinuclear.colour_sums` describes."""
+    owners = nearest_nuclei(xy(nuclei.centroids), nuclei.radius, _REACH_PX, *labels.shape)
+    density = np.log10(np.add(smear.glass, FLARE)[:, None] / (np.arange(256) + FLARE))
 
     def densities(points: Points) -> Floats:
-        at: Floats = density[np.arange(3), nearest(field.pixels, points)]
+        at: Floats = density[np.arange(3), nearest(smear.pixels, points)]
         return at
 
     # What covers the glass away from all cells, such as colloid or a film of blood.
     far = nuclei.points + _FILM_PX * nuclei.directions
-    films = np.nan_to_num(_median(densities(far), field.holds(far) & (nearest(owners, far) == 0)))
+    films = np.nan_to_num(_median(densities(far), smear.holds(far) & (nearest(owners, far) == 0)))
     close = np.hstack([nuclei.points + step * nuclei.normals for step in (2.5, 4)])
     around = densities(close)
     red, green, blue = np.moveaxis(around, -1, 0)
@@ -32,7 +32,7 @@ def measure_colours(field: Field, nuclei: Outlines, labels: NDArray[np.int32]) -
     blood = (red < 0.55 * green) & (red < blue)
     stained = np.linalg.norm(around - films[:, None], axis=-1) > _MIN_DENSITY
     rims = _median(around, stained & ~blood & (nearest(labels, close) == 0))
-    sums: Floats = colour_sums(field.pixels, density, labels, owners, rims, films)
+    sums: Floats = colour_sums(smear.pixels, density, labels, owners, rims, films)
     return sums
 
 

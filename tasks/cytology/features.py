@@ -11,7 +11,7 @@ from thyroflow.tasks.cytology.working_scale import UM_PER_PX
 
 
 def smear_features(nuclei: NDArray[Any], cluster: NDArray[np.int64]) -> dict[str, float]:
-    """`nuclei` are one or more rows of `census.NUCLEUS`."""
+    """`nuclei` are one or more rows of `nucleus_table.NUCLEUS`."""
     area = nuclei["area_um2"].astype(float)
     nuclear, cytoplasmic = nuclei["colours"].sum(axis=0, dtype=float)
     values = {"n_nuclei": float(len(nuclei)), **_spread("nuclear_area_um2", area)}

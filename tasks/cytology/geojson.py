@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.cytology.census import Census
+from thyroflow.tasks.cytology.nucleus_table import NucleusTable
 from thyroflow.tasks.cytology.outlines import xy
 from thyroflow.tasks.images.overlay import COLOURS
 
@@ -17,18 +17,18 @@ COLOUR_OF = dict(zip((MEASURED, STRAY, CLUMP), COLOURS, strict=False))
 _MEASUREMENTS = ("area_um2", "circularity", "elongation", "ellipticity", "inclusion_um2")
 
 
-def geojson(census: Census, picture: int, um_per_px: float) -> str:
-    rows = np.flatnonzero(census.nuclei["picture"] == picture)[:MAX_NUCLEI]
+def geojson(table: NucleusTable, picture: int, um_per_px: float) -> str:
+    rows = np.flatnonzero(table.nuclei["picture"] == picture)[:MAX_NUCLEI]
     features = [
         _feature(
             np.append(points, points[0]) / um_per_px,
-            MEASURED if census.measured[row] else STRAY,
-            {name: round(float(census.nuclei[name][row]), 3) for name in _MEASUREMENTS}
-            | {"cluster": int(census.cluster[row])},
+            MEASURED if table.measured[row] else STRAY,
+            {name: round(float(table.nuclei[name][row]), 3) for name in _MEASUREMENTS}
+            | {"cluster": int(table.cluster[row])},
         )
-        for row, points in zip(rows, census.outlines_um(rows).points, strict=True)
+        for row, points in zip(rows, table.outlines_um(rows).points, strict=True)
     ]
-    features += [_feature(points / um_per_px, CLUMP, {}) for points in census.clumps_um(picture)]
+    features += [_feature(points / um_per_px, CLUMP, {}) for points in table.clumps_um(picture)]
     return f'{{"type":"FeatureCollection","features":[{",".join(features)}]}}'
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from thyroflow.tasks.cytology.field import Field, between
 from thyroflow.tasks.cytology.outlines import Floats, Outlines
+from thyroflow.tasks.cytology.smear_image import SmearImage, between
 
 _MIN_SHARE = 0.1
 _MIN_PALENESS = 0.7
@@ -14,18 +14,18 @@ _MIN_SLOPE = 0.17
 """On that scale per pixel; a perfect step measures about 0.3."""
 
 
-def inclusion_areas(field: Field, nuclei: Outlines, labels: NDArray[np.int32]) -> Floats:
+def inclusion_areas(smear: SmearImage, nuclei: Outlines, labels: NDArray[np.int32]) -> Floats:
     """In pixels, per nucleus."""
     within = np.hstack([nuclei.points - share * nuclei.spokes for share in (0.8, 0.6, 0.4, 0.25)])
-    inside = between(field.light, within)
+    inside = between(smear.light, within)
     chromatin = np.quantile(inside, 0.25, axis=1)
-    outside = between(field.light, nuclei.points + 3 * nuclei.normals)
+    outside = between(smear.light, nuclei.points + 3 * nuclei.normals)
     span = (np.quantile(outside, 0.6, axis=1) - chromatin).clip(0.02)
     areas = np.zeros(len(nuclei))
     places = ndimage.find_objects(labels, len(nuclei))
     for index in np.flatnonzero(inside.max(axis=1) > chromatin + _MIN_PALENESS * span):
         if (place := places[index]) is not None:
-            paleness = (field.light[place] - chromatin[index]) / span[index]
+            paleness = (smear.light[place] - chromatin[index]) / span[index]
             areas[index] = _enclosed_area(paleness, labels[place] == index + 1)
     return areas
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from thyroflow.tasks.cytology.field import Plane
 from thyroflow.tasks.cytology.outlines import Floats
+from thyroflow.tasks.cytology.smear_image import Plane
 
 _MIN_DARKNESS = 0.08
 _MIN_PEAK = 0.008

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from thyroflow.tasks.cytology import contours
+from thyroflow.tasks.cytology import edge_tracing
 from thyroflow.tasks.cytology.clumps import CLUMP_STEP_PX, find_clumps
-from thyroflow.tasks.cytology.evidence import Evidence
-from thyroflow.tasks.cytology.field import Field, between, nearest
+from thyroflow.tasks.cytology.nucleus_scores import NucleusScores
 from thyroflow.tasks.cytology.outlines import Floats, Outlines, xy
 from thyroflow.tasks.cytology.seeds import find_seeds
+from thyroflow.tasks.cytology.smear_image import SmearImage, between, nearest
 from thyroflow.tasks.cytology.working_scale import RAYS, UM_PER_PX
 
 _AREA_UM2 = (6, 450)
@@ -38,41 +38,41 @@ class Segmentation:
     """(y, x), at every `CLUMP_STEP_PX`th pixel."""
 
 
-def segment(field: Field) -> Segmentation:
+def segment(smear: SmearImage) -> Segmentation:
     """`field` is at `UM_PER_PX`."""
-    rivals, fits = _candidates(field)
+    rivals, fits = _candidates(smear)
     # A whole cell or a heap may have beaten the nuclei within it, which then get their turn.
     for _ in range(_ROUNDS):
-        best = np.flatnonzero(np.bincount(field.paint(rivals, _MAX_OVERLAP).ravel())[1:])
-        evidence, fit = Evidence(field, rivals[best]), fits[best]
-        keep = _accepted(evidence, fit)
+        best = np.flatnonzero(np.bincount(smear.paint(rivals, _MAX_OVERLAP).ravel())[1:])
+        scores, fit = NucleusScores(smear, rivals[best]), fits[best]
+        keep = _accepted(scores, fit)
         if keep.all():
             break
         rest = np.delete(np.arange(len(rivals)), best[~keep])
         rivals, fits = rivals[rest], fits[rest]
-    outlines = evidence.outlines
-    clear = keep & (fit > -1) & evidence.stands_out
-    clumps = find_clumps(field, outlines[clear])
+    outlines = scores.outlines
+    clear = keep & (fit > -1) & scores.stands_out
+    clumps = find_clumps(smear, outlines[clear])
     keep &= ~nearest(ndimage.maximum_filter(clumps, 13), outlines.centres / CLUMP_STEP_PX)
-    return Segmentation(_polished(field, outlines[keep]), clumps)
+    return Segmentation(_polished(smear, outlines[keep]), clumps)
 
 
-def _accepted(evidence: Evidence, fit: Floats) -> NDArray[np.bool_]:
-    outlines = evidence.outlines
+def _accepted(scores: NucleusScores, fit: Floats) -> NDArray[np.bool_]:
+    outlines = scores.outlines
     centres = xy(outlines.centres)
     near = KDTree(centres).query_ball_point(centres, _NEAR_PX)
-    likeness = np.where(evidence.is_blood(), -np.inf, evidence.likeness(fit, near))
+    likeness = np.where(scores.is_blood(), -np.inf, scores.likeness(fit, near))
     # What is both pale and poorly outlined is more often a pool of colloid.
-    sure = likeness > np.where((fit < -1) & (evidence.darkness < 0.3), 1.5, 0)
+    sure = likeness > np.where((fit < -1) & (scores.darkness < 0.3), 1.5, 0)
     likely = sure.copy()
     # Size counts towards likeness, so a small nucleus is vouched for by one as dark beside it.
-    for index in np.flatnonzero(~sure & (likeness > -3) & evidence.stands_out):
+    for index in np.flatnonzero(~sure & (likeness > -3) & scores.stands_out):
         others = np.array(near[index])[sure[near[index]]]
         gaps = abs(outlines.centroids[others] - outlines.centroids[index]) - outlines.radius[others]
-        alike = evidence.darkness[index] > 0.85 * evidence.darkness[others]
+        alike = scores.darkness[index] > 0.85 * scores.darkness[others]
         likely[index] = (alike & (gaps < 3 * outlines.radius[index])).any()
     keep: NDArray[np.bool_] = likely & (
-        evidence.field.holds(outlines.points).mean(axis=1) > _MIN_SHOWN
+        scores.smear.holds(outlines.points).mean(axis=1) > _MIN_SHOWN
     )
     # A poor outline several times the size of those around it holds a heap of nuclei.
     for index in np.flatnonzero(keep & (fit < 2)):
@@ -81,30 +81,30 @@ def _accepted(evidence: Evidence, fit: Floats) -> NDArray[np.bool_]:
     return keep
 
 
-def _candidates(field: Field) -> tuple[Outlines, Floats]:
+def _candidates(smear: SmearImage) -> tuple[Outlines, Floats]:
     """Every outline worth a thought and its fit, the best first."""
-    seeds = find_seeds(field.darkness)
+    seeds = find_seeds(smear.darkness)
     found = []
     for batch in np.array_split(seeds, len(seeds) // _BATCH + 1):
-        centres, radii = contours.trace(field.darkness, batch)
+        centres, radii = edge_tracing.trace(smear.darkness, batch)
         outlines = Outlines(centres @ np.array([1, 1j]), radii)
         area_um2 = outlines.area * UM_PER_PX**2
         outlines = outlines[(area_um2 >= _AREA_UM2[0]) & (area_um2 <= _AREA_UM2[1])]
-        evidence = Evidence(field, outlines)
-        fit = evidence.fit()
-        keep = (fit > _MIN_FIT) & evidence.is_bounded()
+        scores = NucleusScores(smear, outlines)
+        fit = scores.fit()
+        keep = (fit > _MIN_FIT) & scores.is_bounded()
         found.append((outlines.centres[keep], outlines.radii[keep], fit[keep]))
     centres, radii, fit = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(-fit, kind="stable")
     return Outlines(centres, radii)[order], fit[order]
 
 
-def _polished(field: Field, outlines: Outlines) -> Outlines:
+def _polished(smear: SmearImage, outlines: Outlines) -> Outlines:
     """Move each outline to its steepest edge, to a fraction of a pixel.
 
     The last pass looks at light, since a logarithm moves a blurred edge towards its dark side.
     """
-    for plane, reach_px, step_px in ((-field.darkness, 2.5, 0.5), (field.light, 0.75, 0.25)):
+    for plane, reach_px, step_px in ((-smear.darkness, 2.5, 0.5), (smear.light, 0.75, 0.25)):
         outlines = outlines.recentred(RAYS)
         base = _smoothed(outlines, 1.2).radii
         offsets = np.arange(-reach_px - 1, reach_px + 1.01, step_px)
@@ -114,7 +114,7 @@ def _polished(field: Field, outlines: Outlines) -> Outlines:
         rise = light[..., 2 * lag :] - light[..., : -2 * lag]
         typical = rise.max(axis=2).mean(axis=1).clip(1e-3)
         gains = rise / typical[:, None, None] - 0.01 * offsets[lag:-lag] ** 2
-        paths = contours.best_paths(gains.astype(np.float32), 0.08 * step_px**2)
+        paths = edge_tracing.best_paths(gains.astype(np.float32), 0.08 * step_px**2)
         outlines = _smoothed(Outlines(outlines.centres, (base + offsets[lag + paths]).clip(1)), 0.7)
     # Blur draws a curved edge towards its centre by this much.
     return Outlines(outlines.centres, outlines.radii + _BLUR_PX2 / 2 / outlines.radius[:, None])

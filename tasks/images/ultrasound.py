@@ -7,7 +7,7 @@ from thyroflow.tasks.images.pictures import Rgb
 
 
 @dataclass(frozen=True)
-class Region:
+class CalibratedRegion:
     """A calibrated part of the screen. The corners are pixels, both inside it."""
 
     left: int
@@ -26,7 +26,7 @@ class Scan:
     name: str
     """The file's name, for messages."""
     pixels: Rgb
-    regions: tuple[Region, ...] = ()
+    regions: tuple[CalibratedRegion, ...] = ()
     aspect: float = 1.0
     """A pixel's height over its width."""
 

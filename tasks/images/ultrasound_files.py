@@ -13,7 +13,7 @@ from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.dicom_files import is_dicom
 from thyroflow.tasks.images.dicom_frames import parsing, pixel_array
 from thyroflow.tasks.images.pictures import SUFFIXES, Rgb, count_frames, read_picture, to_rgb
-from thyroflow.tasks.images.ultrasound import Region, Scan
+from thyroflow.tasks.images.ultrasound import CalibratedRegion, Scan
 
 MAX_PIXELS = 25_000_000
 MAX_FRAMES = 10_000
@@ -105,10 +105,10 @@ def _as_shown(samples: NDArray[Any], header: pydicom.Dataset) -> Rgb:
     return to_rgb(samples, white=white)
 
 
-def _regions(header: pydicom.Dataset) -> tuple[Region, ...]:
+def _regions(header: pydicom.Dataset) -> tuple[CalibratedRegion, ...]:
     """Traces and M-mode strips are regions too, but not pictures of tissue."""
     return tuple(
-        Region(
+        CalibratedRegion(
             item.RegionLocationMinX0,
             item.RegionLocationMinY0,
             item.RegionLocationMaxX1,

@@ -7,27 +7,27 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from thyroflow.tasks.radiomics.crop import Crop
 from thyroflow.tasks.radiomics.kernels import local
 from thyroflow.tasks.radiomics.names import Filter
-from thyroflow.tasks.radiomics.patch import Patch
 from thyroflow.tasks.radiomics.wavelet import AFTER, BEFORE, flat_bands
 
 Floats = NDArray[np.float64]
 
 
-def filtered(patch: Patch, filters: Collection[Filter]) -> Iterator[Floats]:
+def filtered(crop: Crop, filters: Collection[Filter]) -> Iterator[Floats]:
     """The images in the order of `names.images`."""
-    _, rows, columns = patch.block.shape
-    z, y, x = indices = patch.region.inside.nonzero()
+    _, rows, columns = crop.block.shape
+    z, y, x = indices = crop.region.inside.nonzero()
     offsets = (z * rows + y) * columns + x
     places = np.array(indices, np.uint32) + np.uint32(BEFORE)
-    values = patch.block.ravel()[(rows * columns + columns + 1) * BEFORE :].take(offsets)
+    values = crop.block.ravel()[(rows * columns + columns + 1) * BEFORE :].take(offsets)
     # Four filters map the image's largest magnitude to itself.
-    most = patch.magnitude or 1.0
+    most = crop.magnitude or 1.0
     if "original" in filters:
         yield values
     if "wavelet" in filters:
-        bands = (band.take(offsets) for _, band in flat_bands(patch.block))
+        bands = (band.take(offsets) for _, band in flat_bands(crop.block))
         smooth = next(bands)
         yield from bands
         yield smooth
@@ -41,19 +41,19 @@ def filtered(patch: Patch, filters: Collection[Filter]) -> Iterator[Floats]:
         yield np.exp(np.log(most) / most * values)
     if "gradient" in filters:
         out = np.empty(len(values))
-        local.gradient(_bordered(patch, "edge"), places, np.array(patch.spacing_mm), out)
+        local.gradient(_bordered(crop, "edge"), places, np.array(crop.spacing_mm), out)
         yield out
     if "lbp-2D" in filters:
         out = np.empty(len(values))
-        _, top, left = (part.start - BEFORE for part in patch.region.box)
-        local.binary_pattern(_bordered(patch, "zero"), places, top, left, out)
+        _, top, left = (part.start - BEFORE for part in crop.region.box)
+        local.binary_pattern(_bordered(crop, "zero"), places, top, left, out)
         yield out
 
 
-def _bordered(patch: Patch, beyond: Literal["edge", "zero"]) -> Floats:
+def _bordered(crop: Crop, beyond: Literal["edge", "zero"]) -> Floats:
     """The block, with the edge's value or 0 just beyond the image, where it had wrapped."""
-    block = patch.block.copy()
-    for axis, (part, size) in enumerate(zip(patch.region.box, patch.image_shape, strict=True)):
+    block = crop.block.copy()
+    for axis, (part, size) in enumerate(zip(crop.region.box, crop.image_shape, strict=True)):
         planes = block.swapaxes(0, axis)
         if part.start == 0:
             planes[BEFORE - 1] = planes[BEFORE] if beyond == "edge" else 0

@@ -14,8 +14,8 @@ from thyroflow.tasks.images.alignment import Mask
 from thyroflow.tasks.images.masks import read_mask
 from thyroflow.tasks.images.scans import about, read_scan
 from thyroflow.tasks.images.volume import Volume
+from thyroflow.tasks.radiomics.masked_voxels import MAX_VOXELS, MIN_VOXELS
 from thyroflow.tasks.radiomics.options import RadiomicsOptions
-from thyroflow.tasks.radiomics.region import MAX_VOXELS, MIN_VOXELS
 
 _FIELD_MM = 100
 _SOFT_TISSUE_HU = (-160.0, 300.0)
@@ -52,11 +52,11 @@ class Phase:
     def measure(self, mask: Mask) -> list[float]:
         """The features in the order of `names.volume_names`."""
         # These load the kernels, which drawing a mask has no need of.
-        from thyroflow.tasks.radiomics import filters, patch, shape, texture
+        from thyroflow.tasks.radiomics import crop, filters, shape, texture
 
         options = self.options
         with about(self.image_column, self.files[self.image_column]):
-            near = patch.prepare(self.image, mask, options.resample_mm[::-1], options.normalise)
+            near = crop.prepare(self.image, mask, options.resample_mm[::-1], options.normalise)
             images = filters.filtered(near, options.filters)
             bins = texture.Bins(options.bin_width, options.bin_count)
             rows = texture.measure(near.region, images, bins, math.prod(near.spacing_mm))

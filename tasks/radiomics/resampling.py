@@ -52,7 +52,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ResamplingGrid:
     axes: tuple[Axis, ...]
     spacing_mm: tuple[float, ...]
 

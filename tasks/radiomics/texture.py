@@ -12,8 +12,8 @@ from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.radiomics import names
 from thyroflow.tasks.radiomics.kernels import glcm, intensity, mcc, ngtdm, sizes
 from thyroflow.tasks.radiomics.kernels.lanes import WIDTH, table
+from thyroflow.tasks.radiomics.masked_voxels import BRIDGES, MaskedVoxels
 from thyroflow.tasks.radiomics.options import MAX_LEVELS
-from thyroflow.tasks.radiomics.region import BRIDGES, Region
 
 Floats = NDArray[np.float64]
 
@@ -49,9 +49,11 @@ class Bins:
         return low, self.width, int(needed) + 1
 
 
-def measure(region: Region, images: Iterable[Floats], bins: Bins, voxel_volume: float) -> Floats:
+def measure(
+    region: MaskedVoxels, images: Iterable[Floats], bins: Bins, voxel_volume: float
+) -> Floats:
     """(images, `names.NAMES`), from each image's values at the region's voxels."""
-    executor = _Bench(region)
+    executor = _Workspace(region)
     first, pairs, sized, tones = map(
         np.array,
         zip(*(executor.measure(values, bins, voxel_volume) for values in images), strict=True),
@@ -86,10 +88,10 @@ def _bits(power: int) -> Floats:
     return bits
 
 
-class _Bench:
+class _Workspace:
     """The kernels' working memory for one region, shared by its images."""
 
-    def __init__(self, region: Region) -> None:
+    def __init__(self, region: MaskedVoxels) -> None:
         self.region = region
         voxels, cells = len(region.cells), region.cell_count
         self.bits = _bits((2 * voxels).bit_length())

@@ -23,14 +23,14 @@ _UM_PER_TIFF_UNIT = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class TiffLayout:
     levels: tuple[Plane, ...]
     """The chosen focal plane at each size, finest first."""
     um_per_px: tuple[float, float] | None
     notes: tuple[str, ...]
 
 
-def layout_of(tiff: TiffFile) -> Layout:
+def layout_of(tiff: TiffFile) -> TiffLayout:
     main = max(tiff.series, key=_area)
     notes = []
     # OME says which pages belong together; elsewhere only their sizes do.
@@ -48,7 +48,7 @@ def layout_of(tiff: TiffFile) -> Layout:
     if count > 1:
         notes.append(f"plane {count // 2 + 1} of {count} focal planes was read")
     levels = tuple(stack[count // 2] for stack in stacks if len(stack) == count)
-    return Layout(levels, _recorded_scale(tiff, main), tuple(notes))
+    return TiffLayout(levels, _recorded_scale(tiff, main), tuple(notes))
 
 
 def _area(series: TiffPageSeries) -> int:

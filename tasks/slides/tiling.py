@@ -33,7 +33,7 @@ from thyroflow.tasks.slides.patches import Patches, PatchGrid, read_patches
 from thyroflow.tasks.slides.regions import REGION_PX, Region, blank, plan_regions
 from thyroflow.tasks.slides.scale import COARSEST_UM_PER_PX, FINEST_UM_PER_PX, Scale
 from thyroflow.tasks.slides.slide import Slide, open_slide
-from thyroflow.tasks.slides.view import whole
+from thyroflow.tasks.slides.thumbnail import whole
 
 MAX_PATCHES = 5_000_000
 _REGION_PATCHES = 32

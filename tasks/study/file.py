@@ -21,7 +21,7 @@ from thyroflow.tasks.study.model_table import build_learner
 from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.study.syntax import read_toml
-from thyroflow.tasks.study.validation_errors import TOP_KEYS, complaints, unknown_key
+from thyroflow.tasks.study.validation_errors import TOP_KEYS, unknown_key, validation_errors
 
 Section = TypeVar("Section", bound=BaseModel)
 
@@ -136,7 +136,7 @@ class _Reader:
         try:
             return build({key: _as_list(model, key, value) for key, value in keys.items()})
         except ValidationError as error:
-            self.problems.extend(complaints(error, name, model))
+            self.problems.extend(validation_errors(error, name, model))
         except InputError as error:
             self.problems.extend(str(error).splitlines())
         return None

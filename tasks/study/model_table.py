@@ -11,7 +11,7 @@ from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.learners.candidates import BASE, Candidate, Candidates
 from thyroflow.tasks.methods.catalogue import learner_class
 from thyroflow.tasks.methods.per_stratum import PerStratum
-from thyroflow.tasks.study.validation_errors import complaints
+from thyroflow.tasks.study.validation_errors import validation_errors
 
 Kind = TypeVar("Kind", bound=Options)
 
@@ -92,5 +92,5 @@ def _validated(
     except ValidationError as error:
         others = ["learner", *(_Wrapping if section == "model" else _Change).model_fields]
         raise InputError(
-            "\n".join(complaints(error, section, kind, dict.fromkeys(others)))
+            "\n".join(validation_errors(error, section, kind, dict.fromkeys(others)))
         ) from None

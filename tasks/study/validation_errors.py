@@ -34,7 +34,7 @@ def keys_of(model: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def complaints(
+def validation_errors(
     error: ValidationError, section: str, model: type[BaseModel], more_keys: Iterable[str] = ()
 ) -> Iterator[str]:
     """A line for each error. `more_keys` belong to the section and are read elsewhere."""

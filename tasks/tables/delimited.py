@@ -10,15 +10,15 @@ from pathlib import Path
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import read_text, trimmed
-from thyroflow.tasks.tables.grid import HEAD_ROWS, Grid, Row, find_header
 from thyroflow.tasks.tables.limits import check_shape
 from thyroflow.tasks.tables.output import unguarded
+from thyroflow.tasks.tables.raw_table import HEAD_ROWS, RawTable, Row, find_header
 
 _HEAD_CHARACTERS = 2_000_000
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # How exports make Excel keep leading zeros.
 
 
-def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) -> Grid:
+def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) -> RawTable:
     text, code_page = read_text(path, encoding)
     text = text.rstrip("\x1a")
     start = text[:_HEAD_CHARACTERS]
@@ -32,7 +32,9 @@ def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) ->
     # Excel saves formatted rows and columns even when they are empty.
     lines = sum(bool(line.strip(f'{delimiter}" \n')) for line in io.StringIO(text, newline=None))
     check_shape(path.name, lines - position - 1, sum(map(bool, header)))
-    return Grid(path.name, header, [*head[position + 1 :], *rows], delimiter, code_page=code_page)
+    return RawTable(
+        path.name, header, [*head[position + 1 :], *rows], delimiter, code_page=code_page
+    )
 
 
 def _fit(start: str, delimiter: str, wanted: Collection[str]) -> tuple[int, int]:

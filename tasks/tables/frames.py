@@ -7,21 +7,21 @@ import pyarrow as pa
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.tables.cells import cell_of
-from thyroflow.tasks.tables.grid import Grid
 from thyroflow.tasks.tables.limits import check_bytes, check_shape
+from thyroflow.tasks.tables.raw_table import RawTable
 
 
-def read_frame(frame: pd.DataFrame, name: str) -> Grid:
+def read_frame(frame: pd.DataFrame, name: str) -> RawTable:
     """Rows count from 1. A named index is a column like any other."""
     check_shape(name, *frame.shape)
     if named := [level for level in frame.index.names if level and level not in frame.columns]:
         frame = frame.reset_index(named)
     columns = [_cells(column) for _, column in frame.items()]
     rows = [(number, list(cells)) for number, cells in enumerate(zip(*columns, strict=True), 1)]
-    return Grid(name, [cell_of(header) for header in frame.columns], rows)
+    return RawTable(name, [cell_of(header) for header in frame.columns], rows)
 
 
-def read_parquet(path: Path) -> Grid:
+def read_parquet(path: Path) -> RawTable:
     from pyarrow.parquet import ParquetFile
 
     content = path.read_bytes()

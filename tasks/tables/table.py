@@ -15,8 +15,8 @@ from thyroflow.tasks.core.errors import InputError, printable
 from thyroflow.tasks.core.text import header_key
 from thyroflow.tasks.tables.delimited import read_delimited
 from thyroflow.tasks.tables.frames import read_frame, read_parquet
-from thyroflow.tasks.tables.grid import Grid, misaligned, without_footer
 from thyroflow.tasks.tables.limits import check_bytes
+from thyroflow.tasks.tables.raw_table import RawTable, misaligned, without_footer
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 """What marks a file as a table. One that is named outright may also end in .txt."""
@@ -90,31 +90,31 @@ def read_table(
 ) -> Table:
     """The `wanted` headers tell the header from a title, and the cases from other sheets."""
     if isinstance(source, pd.DataFrame):
-        grid = read_frame(source, "the table")
-        rows, footer = grid.rows, list[int]()
+        raw = read_frame(source, "the table")
+        rows, footer = raw.rows, list[int]()
     else:
-        grid = _read_file(source, set(map(header_key, wanted)), sheet, encoding)
-        rows, footer = without_footer(grid)
+        raw = _read_file(source, set(map(header_key, wanted)), sheet, encoding)
+        rows, footer = without_footer(raw)
     if not rows:
-        raise InputError(f"{grid.name} has no rows under its header. Add a row for each case.")
-    columns = zip_longest(grid.header, *(cells for _, cells in rows), fillvalue="")
+        raise InputError(f"{raw.name} has no rows under its header. Add a row for each case.")
+    columns = zip_longest(raw.header, *(cells for _, cells in rows), fillvalue="")
     named = [
-        column for column in islice(columns, len(grid.header)) if not _UNNAMED.fullmatch(column[0])
+        column for column in islice(columns, len(raw.header)) if not _UNNAMED.fullmatch(column[0])
     ]
     return Table(
-        grid.name,
+        raw.name,
         [" ".join(column[0].split()) for column in named],
         [list(column[1:]) for column in named],
         [number for number, _ in rows],
-        grid.delimiter,
-        grid.sheet,
-        misaligned(grid, rows),
+        raw.delimiter,
+        raw.sheet,
+        misaligned(raw, rows),
         footer,
-        grid.code_page,
+        raw.code_page,
     )
 
 
-def _read_file(path: Path, wanted: set[str], sheet: str | None, encoding: str | None) -> Grid:
+def _read_file(path: Path, wanted: set[str], sheet: str | None, encoding: str | None) -> RawTable:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise InputError(f"There is no file {path}. Check the table's name and folder.")

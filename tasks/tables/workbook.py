@@ -18,8 +18,8 @@ from openpyxl.utils import range_boundaries
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import folded, listed, quoted
 from thyroflow.tasks.tables.cells import Exact, Unsaved, cell_of
-from thyroflow.tasks.tables.grid import HEAD_ROWS, Grid, Row, find_header
 from thyroflow.tasks.tables.limits import check_bytes, check_shape
+from thyroflow.tasks.tables.raw_table import HEAD_ROWS, RawTable, Row, find_header
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, TypeError, OSError)
 _MERGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
@@ -27,7 +27,7 @@ _FORMULA_WITHOUT_RESULT = re.compile(rb"(?:</f>|<f [^>]*/>)\s*(?:<v ?/>|<v></v>|
 _FILLED_CELL_END = (b"</v>", b"</is>")
 
 
-def read_workbook(path: Path, wanted: Collection[str], sheet_name: str | None) -> Grid:
+def read_workbook(path: Path, wanted: Collection[str], sheet_name: str | None) -> RawTable:
     """The sheet of that name if there is one, or else the one that has the wanted columns."""
     content = path.read_bytes()
     try:
@@ -48,7 +48,7 @@ def read_workbook(path: Path, wanted: Collection[str], sheet_name: str | None) -
     _fill_merged(rows, xml)
     filled = [row for row in rows if any(row[1])]
     position, _ = find_header(filled[:HEAD_ROWS], wanted)
-    return Grid(path.name, filled[position][1], filled[position + 1 :], sheet=sheet.title)
+    return RawTable(path.name, filled[position][1], filled[position + 1 :], sheet=sheet.title)
 
 
 def _choose(sheets: list[Any], name: str, wanted: Collection[str], sheet_name: str | None) -> Any:

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.ultrasound.canvas import Plane
-from thyroflow.tasks.ultrasound.scene import Scene
+from thyroflow.tasks.ultrasound.roi import Roi
 from thyroflow.tasks.ultrasound.values import Values, known, prefixed
 
 _DEVIATIONS = 4.0
@@ -21,7 +21,7 @@ _MICRO_MM = 1.0
 
 @dataclass(frozen=True)
 class Foci:
-    """The foci within `Scene.box`."""
+    """The foci within `Roi.box`."""
 
     labels: NDArray[np.int32]
     """(y, x): 0 between the foci, and a number of its own in each."""
@@ -31,20 +31,20 @@ class Foci:
     """For each of their pixels: where it is, and its focus counted from 0."""
 
 
-def find_foci(scene: Scene) -> Foci:
+def find_foci(roi: Roi) -> Foci:
     """The details of wavelet levels 2 to 4 add up to the picture without speckle or background.
 
     A focus stands out in them, is brighter than most of the tissue around the nodule, and ends at
     half its height. One that reaches the outline may be gland or capsule that strays inside, so it
     must be brighter than nearly all of that tissue.
     """
-    box = scene.box
-    inside, smooth = scene.inside[box], scene.blurred[1][box]
-    detail = smooth - scene.blurred[4][box]
+    box = roi.box
+    inside, smooth = roi.inside[box], roi.blurred[1][box]
+    detail = smooth - roi.blurred[4][box]
     low, middle, high = _percentiles(detail, inside, (25, 50, 75))
     threshold = max(middle + _DEVIATIONS * (high - low) / 1.349, _MIN_DETAIL)
     (base,) = _percentiles(smooth, inside, (50,))
-    bright, brightest = _percentiles(scene.blurred[1], scene.surround, (75, 98))
+    bright, brightest = _percentiles(roi.blurred[1], roi.surround, (75, 98))
 
     raised = inside & (detail > threshold / 3) & (smooth > base)
     spots, count = ndimage.label(raised)
@@ -53,7 +53,7 @@ def find_foci(scene: Scene) -> Foci:
     heights = np.zeros(count + 1, np.float32)
     np.maximum.at(heights, spot, np.where(detail[y, x] > threshold, grey, 0))
     own = grey >= (heights[spot] + base) / 2
-    on_outline = np.bincount(spot[own & (scene.distance[box][y, x] > -1)], minlength=count + 1) > 0
+    on_outline = np.bincount(spot[own & (roi.distance[box][y, x] > -1)], minlength=count + 1) > 0
     kept = heights > np.where(on_outline, brightest, bright)
     kept &= np.bincount(spot[own], minlength=count + 1) >= _MIN_AREA_PX
     own &= kept[spot]
@@ -61,8 +61,8 @@ def find_foci(scene: Scene) -> Foci:
     return Foci(spots, y[own], x[own], kept.cumsum()[spot[own]] - 1)
 
 
-def calcification(scene: Scene) -> Values:
-    foci, unit = find_foci(scene), scene.unit
+def calcification(roi: Roi) -> Values:
+    foci, unit = find_foci(roi), roi.unit
     y, x, number = foci.y, foci.x, foci.number
     pixels = np.bincount(number)
     framed = np.pad(foci.labels > 0, 1)
@@ -74,7 +74,7 @@ def calcification(scene: Scene) -> Values:
     apart = known(pdist(centres) * unit.per_pixel)
     values = {
         "count": len(area),
-        "area_share": pixels.sum() / len(scene.echoes),
+        "area_share": pixels.sum() / len(roi.echoes),
         f"total_area_{unit.name}2": area.sum(),
         f"smallest_area_{unit.name}2": known(area).min(),
         f"largest_area_{unit.name}2": known(area).max(),

@@ -9,16 +9,16 @@ from PIL import Image
 
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.images.pictures import Rgb
+from thyroflow.tasks.ultrasound.callipers import find_marks, paint_over
 from thyroflow.tasks.ultrasound.colour import grey_and_coloured
-from thyroflow.tasks.ultrasound.field import field_of_view
-from thyroflow.tasks.ultrasound.marks import find_marks, paint_over
+from thyroflow.tasks.ultrasound.field_of_view import field_of_view
 
 Plane = NDArray[np.float32]
 """(y, x) on the working grid."""
 
 
 @dataclass(frozen=True)
-class Grid:
+class WorkingGrid:
     """Square working pixels laid over a window of the picture, from its top left corner."""
 
     window: tuple[slice, slice]
@@ -62,7 +62,7 @@ class Canvas:
     """Above the window it is negative."""
 
     @classmethod
-    def of(cls, pixels: Rgb, grid: Grid) -> Self:
+    def of(cls, pixels: Rgb, grid: WorkingGrid) -> Self:
         grey, coloured = grey_and_coloured(pixels, grid.window)
         marks = find_marks(grey, coloured)
         field, skin_row = field_of_view(pixels, grid.window)

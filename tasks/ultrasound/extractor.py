@@ -11,7 +11,7 @@ from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, 
 
 if TYPE_CHECKING:
     from thyroflow.tasks.images.ultrasound import Scan
-    from thyroflow.tasks.ultrasound.examination import Examination
+    from thyroflow.tasks.ultrasound.features import UltrasoundCase
     from thyroflow.tasks.ultrasound.outline import Nodule
 
 BOX = ("xmin", "ymin", "xmax", "ymax")
@@ -55,36 +55,36 @@ class UltrasoundRadiomics(Extractor):
             )
 
     def measure(self, inputs: Inputs, part: Part) -> Features:
-        examination = self._examine(inputs)
-        return Features(examination.features(self.bin_width), notes=examination.nodule.notes)
+        case = self._read_case(inputs)
+        return Features(case.features(self.bin_width), notes=case.nodule.notes)
 
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
-        return [self._examine(inputs).overlay()]
+        return [self._read_case(inputs).overlay()]
 
-    def _examine(self, inputs: Inputs) -> "Examination":
+    def _read_case(self, inputs: Inputs) -> "UltrasoundCase":
         from thyroflow.tasks.images.ultrasound_files import read_scan
         from thyroflow.tasks.images.ultrasound_masks import read_mask
-        from thyroflow.tasks.ultrasound.examination import Examination
+        from thyroflow.tasks.ultrasound.features import UltrasoundCase
         from thyroflow.tasks.ultrasound.gland import whole_gland
-        from thyroflow.tasks.ultrasound.scene import Scene, Unit
+        from thyroflow.tasks.ultrasound.roi import Roi, Unit
 
         files, gland, muscle = inputs.files, None, None
         with _column("image"):
             scan = read_scan(files["image"], inputs.numbers.get("frame"))
         nodule = self._nodule(inputs, scan)
         if self.scale == "pixels":
-            scene = Scene.of(scan, nodule, (scan.aspect, 1.0), Unit("px", 1.0))
+            roi = Roi.of(scan, nodule, (scan.aspect, 1.0), Unit("px", 1.0))
         else:
             height, width = self._pixel_mm(inputs, scan, nodule)
             zoom = height / self.working_mm, width / self.working_mm
-            scene = Scene.of(scan, nodule, zoom, Unit("mm", self.working_mm))
+            roi = Roi.of(scan, nodule, zoom, Unit("mm", self.working_mm))
         if path := files.get("thyroid_mask"):
             with _column("thyroid_mask"):
                 gland = whole_gland(read_mask(path, scan), nodule, path.name)
         if path := files.get("muscle_mask"):
             with _column("muscle_mask"):
                 muscle = read_mask(path, scan)
-        return Examination(scan, nodule, scene, gland, muscle)
+        return UltrasoundCase(scan, nodule, roi, gland, muscle)
 
     def _nodule(self, inputs: Inputs, scan: "Scan") -> "Nodule":
         from thyroflow.tasks.images.ultrasound_masks import read_mask

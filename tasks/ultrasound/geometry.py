@@ -6,7 +6,7 @@ from scipy.spatial import ConvexHull
 
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.ultrasound.outline import enclosed_area, evenly_spaced, length, steps
-from thyroflow.tasks.ultrasound.scene import Unit
+from thyroflow.tasks.ultrasound.roi import Unit
 from thyroflow.tasks.ultrasound.values import Values
 
 _SPICULE_HARMONIC = 8

@@ -11,7 +11,7 @@ from PIL import Image, ImageFilter
 from tests.tasks.slides import writers
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.core.extractor import Inputs
-from thyroflow.tasks.cytology.morphometry import Cytomorphometry
+from thyroflow.tasks.cytology.extractor import Cytomorphometry
 from thyroflow.tasks.synthetic.cells import Smear, sheet
 
 UM = 0.25

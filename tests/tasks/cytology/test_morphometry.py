@@ -13,8 +13,8 @@ from skimage.measure import points_in_poly
 from tests.tasks.slides.writers import svs
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.core.extractor import Inputs
-from thyroflow.tasks.cytology import morphometry
-from thyroflow.tasks.cytology.morphometry import Cytomorphometry
+from thyroflow.tasks.cytology import extractor as cytology_extractor
+from thyroflow.tasks.cytology.extractor import Cytomorphometry
 from thyroflow.tasks.synthetic import cells
 from thyroflow.tasks.synthetic.cells import Ellipse, Smear, sheet
 
@@ -175,7 +175,7 @@ def test_features_do_not_depend_on_the_cuts_or_on_the_order_of_work(slide, monke
     whole = extractor.extract(inputs).values
     assert whole["n_nuclei"] == len(nuclei)
     for side_px in (256, 333):
-        monkeypatch.setattr(morphometry, "REGION_PX", side_px)
+        monkeypatch.setattr(cytology_extractor, "REGION_PX", side_px)
         plan = extractor.plan(inputs)
         assert len(plan) > 6
         parts = [extractor.measure(inputs, part) for part in reversed(plan)]

@@ -18,9 +18,9 @@ from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.core.extractor import Inputs
-from thyroflow.tasks.cytology.census import Census
+from thyroflow.tasks.cytology.extractor import Cytomorphometry
 from thyroflow.tasks.cytology.geojson import geojson
-from thyroflow.tasks.cytology.morphometry import Cytomorphometry
+from thyroflow.tasks.cytology.nucleus_table import NucleusTable
 from thyroflow.tasks.evaluation.auc import auc
 from thyroflow.tasks.learners.stepwise import Stepwise
 
@@ -34,7 +34,7 @@ def compare(image, mask, um_per_px):
         )
     except CaseError:
         return {"dice": 0.0, "matched_um2": 0.0}
-    shapes = json.loads(geojson(Census.of(features.arrays, 1), 0, um_per_px))["features"]
+    shapes = json.loads(geojson(NucleusTable.of(features.arrays, 1), 0, um_per_px))["features"]
     nuclei = [shape for shape in shapes if shape["properties"]["objectType"] == "detection"]
     masks = np.array(
         [
@@ -108,6 +108,6 @@ def test_thyroid_fields(data, name, fewest, most, thick):
     features = Cytomorphometry(um_per_px=0.2, min_nuclei=1).extract(Inputs({"image": path}))
     assert fewest <= features.values["n_nuclei"] <= most
     assert any("too thick" in note for note in features.notes) == thick
-    centres = Census.of(features.arrays, 1).nuclei["centre_um"] / 0.2
+    centres = NucleusTable.of(features.arrays, 1).nuclei["centre_um"] / 0.2
     red = np.asarray(Image.open(path))[centres.imag.astype(int), centres.real.astype(int), 0]
     assert red.max() < 90

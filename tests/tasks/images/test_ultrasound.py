@@ -223,3 +223,14 @@ def test_a_flipped_volume_is_not_guessed_at(tmp_path):
     SimpleITK.WriteImage(volume[::-1, ::-1], tmp_path / "m.nii.gz")
     with pytest.raises(CaseError, match="flipped"):
         read_mask(tmp_path / "m.nii.gz", SCAN)
+
+
+def test_a_corrupt_nifti_mask_is_rejected(tmp_path):
+    path = tmp_path / "m.nii.gz"
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(MASK.astype(np.uint8)), path)
+    assert np.array_equal(read_mask(path, SCAN), MASK)
+    content = bytearray(path.read_bytes())
+    content[-6] ^= 1  # In the checksum, which comes after the last voxel.
+    path.write_bytes(content)
+    with pytest.raises(CaseError, match=r"m\.nii\.gz is damaged"):
+        read_mask(path, SCAN)

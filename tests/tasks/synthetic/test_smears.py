@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from thyroflow.tasks.core.extractor import Inputs
-from thyroflow.tasks.cytology.morphometry import Cytomorphometry
+from thyroflow.tasks.cytology.extractor import Cytomorphometry
 from thyroflow.tasks.synthetic import demo_of
 from thyroflow.tasks.synthetic.cells import Ellipse, Smear
 from thyroflow.tasks.synthetic.smears import UM_PER_PX

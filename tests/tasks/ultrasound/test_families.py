@@ -10,7 +10,7 @@ from scipy.special import ellipe
 
 from tests.tasks.ultrasound.cases import measured, of_phantom
 from thyroflow.tasks.synthetic.ultrasound import Phantom, render
-from thyroflow.tasks.ultrasound.examination import FAMILIES
+from thyroflow.tasks.ultrasound.features import FAMILIES
 
 FOCI = ((-1.5, -2.0, 0.6), (1.5, -2.0, 0.6), (-1.5, 2.0, 1.6))
 

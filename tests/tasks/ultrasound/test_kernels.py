@@ -7,7 +7,7 @@ from skimage.feature import graycomatrix, graycoprops
 
 from thyroflow.tasks.ultrasound.filters import sample, signed_distance, smoothed
 from thyroflow.tasks.ultrasound.geometry import smallest_rectangle
-from thyroflow.tasks.ultrasound.local import _windows
+from thyroflow.tasks.ultrasound.local_statistics import _windows
 
 PLANE = np.random.default_rng(0).integers(0, 256, (13, 40)).astype(np.float32)
 

@@ -9,13 +9,13 @@ from scipy import ndimage
 from skimage.measure import find_contours
 
 from thyroflow.tasks.core.extractor import Features
-from thyroflow.tasks.cytology.census import CLUMP_POINT, NUCLEUS
 from thyroflow.tasks.cytology.clumps import CLUMP_STEP_PX
 from thyroflow.tasks.cytology.cytoplasm import measure_colours
-from thyroflow.tasks.cytology.field import Field, nearest
 from thyroflow.tasks.cytology.inclusions import inclusion_areas
+from thyroflow.tasks.cytology.nucleus_table import CLUMP_POINT, NUCLEUS
 from thyroflow.tasks.cytology.outlines import Outlines
 from thyroflow.tasks.cytology.segmentation import segment
+from thyroflow.tasks.cytology.smear_image import SmearImage, nearest
 from thyroflow.tasks.cytology.working_scale import ALIGN_PX, MARGIN_PX, UM_PER_PX
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles
@@ -33,8 +33,8 @@ class _Found:
     clump_um2: float
 
 
-def survey(slide: Slide, region: Region) -> Features:
-    found = [_survey_box(slide, box) for box in region.boxes]
+def measure_region(slide: Slide, region: Region) -> Features:
+    found = [_measure_box(slide, box) for box in region.boxes]
     arrays = {
         name: np.concatenate([getattr(one, name) for one in found])
         for name in ("nuclei", "radii_um", "clumps")
@@ -47,15 +47,15 @@ def survey(slide: Slide, region: Region) -> Features:
     )
 
 
-def _survey_box(slide: Slide, box: Box) -> _Found:
+def _measure_box(slide: Slide, box: Box) -> _Found:
     """A nucleus belongs to the box that holds its centre, so it is counted once."""
     window = Box(*(edge // ALIGN_PX * ALIGN_PX for edge in box.grown(MARGIN_PX)))
     window = window.clipped(slide.bounds)
-    field = Field.of(slide.read(window), slide.glass)
-    found = segment(field)
-    # Outlines count from the first pixel's centre, and the census from the picture's corner.
+    smear = SmearImage.of(slide.read(window), slide.glass)
+    found = segment(smear)
+    # Outlines count from the first pixel's centre, and the nucleus table from the picture's corner.
     corner = complex(window.left + 0.5, window.top + 0.5)
-    rows = _describe(field, found.nuclei)
+    rows = _describe(smear, found.nuclei)
     centres = found.nuclei.centres + corner
     rows["centre_um"] = centres * UM_PER_PX
     own = _within(box, centres)
@@ -74,11 +74,11 @@ def _within(box: Box, points: NDArray[Any]) -> NDArray[np.bool_]:
     return (box.left <= x) & (x < box.right) & (box.top <= y) & (y < box.bottom)
 
 
-def _describe(field: Field, nuclei: Outlines) -> NDArray[Any]:
+def _describe(smear: SmearImage, nuclei: Outlines) -> NDArray[Any]:
     rows = np.zeros(len(nuclei), NUCLEUS)
     if not len(nuclei):
         return rows
-    labels = field.paint(nuclei)
+    labels = smear.paint(nuclei)
     major, minor, rows["angle"] = nuclei.ellipse
     # Ramanujan's perimeter of an ellipse.
     around = np.pi * (3 * (major + minor) - np.sqrt((3 * major + minor) * (major + 3 * minor)))
@@ -86,12 +86,12 @@ def _describe(field: Field, nuclei: Outlines) -> NDArray[Any]:
     rows["circularity"] = 4 * np.pi * nuclei.area / nuclei.perimeter**2
     rows["elongation"] = np.sqrt(1 - (minor / major) ** 2)
     rows["ellipticity"] = rows["circularity"] / (4 * np.pi**2 * major * minor / around**2)
-    rows["inclusion_um2"] = inclusion_areas(field, nuclei, labels) * UM_PER_PX**2
+    rows["inclusion_um2"] = inclusion_areas(smear, nuclei, labels) * UM_PER_PX**2
     beside = nearest(labels, nuclei.points + _TOUCH_PX * nuclei.normals)
     foreign = (beside != 0) & (beside != np.arange(1, len(nuclei) + 1)[:, None])
     rows["touches"] = foreign.any(axis=1)
     rows["touches"][beside[foreign] - 1] = True
-    rows["colours"] = measure_colours(field, nuclei, labels)
+    rows["colours"] = measure_colours(smear, nuclei, labels)
     return rows
 
 

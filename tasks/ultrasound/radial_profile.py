@@ -12,7 +12,7 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.ultrasound.filters import sample
-from thyroflow.tasks.ultrasound.scene import Scene
+from thyroflow.tasks.ultrasound.roi import Roi
 from thyroflow.tasks.ultrasound.values import Values, known, log_brightness, named
 
 RAYS = 64
@@ -35,16 +35,16 @@ class Rays:
     """(SECTORS, RAYS): 1 where a ray belongs."""
 
     @classmethod
-    def of(cls, scene: Scene) -> Self:
-        centre, half = scene.outline.mean(axis=0), np.ptp(scene.outline, axis=0) / 2
-        spokes = scene.outline[:: len(scene.outline) // RAYS] - centre
+    def of(cls, roi: Roi) -> Self:
+        centre, half = roi.outline.mean(axis=0), np.ptp(roi.outline, axis=0) / 2
+        spokes = roi.outline[:: len(roi.outline) // RAYS] - centre
         # Blurred to match the spacing of the samples.
-        plane = scene.blurred[int(np.clip(np.log2(half.min() / 8), 1, 4))]
+        plane = roi.blurred[int(np.clip(np.log2(half.min() / 8), 1, 4))]
         y, x = (centre[axis] + np.outer(spokes[:, axis], REACH) for axis in (0, 1))
         down, across = (spokes / half).T
         tilt = np.degrees(np.arctan2(np.abs(across), -down))
         sectors = [tilt >= 0, tilt < 50, (tilt >= 50) & (tilt < 130), tilt >= 130]
-        return cls(sample(plane, scene.field, y, x), spokes, np.array(sectors, np.float64))
+        return cls(sample(plane, roi.field, y, x), spokes, np.array(sectors, np.float64))
 
     def zone_means(self, values: Floats) -> Floats:
         """(SECTORS, rings) from (RAYS, REACH)."""

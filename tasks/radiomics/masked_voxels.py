@@ -41,7 +41,7 @@ BRIDGES = _bridges()
 
 
 @dataclass(frozen=True)
-class Region:
+class MaskedVoxels:
     """A *cell* is a place in the flattened bounding box, which has an empty border all round."""
 
     box: tuple[slice, ...]

@@ -14,7 +14,7 @@ _FINEST_UM_PER_PX = 0.1
 
 
 @dataclass(frozen=True)
-class View:
+class Thumbnail:
     image: Image.Image
     box: Box
     um_per_px: float
@@ -25,14 +25,14 @@ class View:
         return placed
 
 
-def whole(slide: Slide) -> View:
+def whole(slide: Slide) -> Thumbnail:
     side_um = max(slide.bounds) * slide.um_per_px
     shown = replace(slide, um_per_px=max(side_um / _SIDE_PX, _FINEST_UM_PER_PX))
-    return View(Image.fromarray(shown.read(shown.bounds)), shown.bounds, shown.um_per_px)
+    return Thumbnail(Image.fromarray(shown.read(shown.bounds)), shown.bounds, shown.um_per_px)
 
 
-def close_up(slide: Slide, centre_um: complex, side_um: float) -> View:
+def close_up(slide: Slide, centre_um: complex, side_um: float) -> Thumbnail:
     shown = replace(slide, um_per_px=side_um / _SIDE_PX)
     x, y = round(centre_um.real / shown.um_per_px), round(centre_um.imag / shown.um_per_px)
     box = Box(x, y, x, y).grown(_SIDE_PX // 2).clipped(shown.bounds)
-    return View(Image.fromarray(shown.read(box)), box, shown.um_per_px)
+    return Thumbnail(Image.fromarray(shown.read(box)), box, shown.um_per_px)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.alignment import MAX_BOX_VOXELS, Mask
 from thyroflow.tasks.images.volume import Box, Floats, Volume
-from thyroflow.tasks.radiomics.region import MIN_VOXELS, Region
-from thyroflow.tasks.radiomics.resampling import Grid
+from thyroflow.tasks.radiomics.masked_voxels import MIN_VOXELS, MaskedVoxels
+from thyroflow.tasks.radiomics.resampling import ResamplingGrid
 from thyroflow.tasks.radiomics.wavelet import AFTER, BEFORE, surroundings
 
 Normalise = bool | Literal["region"]
@@ -21,10 +21,10 @@ _NORMALISED_SD = 100
 
 
 @dataclass(frozen=True)
-class Patch:
+class Crop:
     """A region with its surroundings, normalised and resampled. Everything is (z, y, x)."""
 
-    region: Region
+    region: MaskedVoxels
     block: Floats
     """The region's box with the wavelet's margins, which wrap at the image's border."""
     image_shape: tuple[int, ...]
@@ -44,7 +44,7 @@ class _Standard:
 
 def prepare(
     image: Volume, mask: Mask, resample_mm: tuple[float, ...], normalise: Normalise
-) -> Patch:
+) -> Crop:
     """`resample_mm` is (z, y, x). Errors are worded to follow the image's name."""
     standard = None
     if normalise == "region":
@@ -52,7 +52,7 @@ def prepare(
     elif normalise:
         standard = _standard(image.voxels())
     if any(resample_mm):
-        return _resampled(image, mask, Grid.around(mask, image, resample_mm), standard)
+        return _resampled(image, mask, ResamplingGrid.around(mask, image, resample_mm), standard)
 
     voxels = image.voxels()
     block = surroundings(voxels, mask.box)
@@ -64,11 +64,11 @@ def prepare(
         ends = np.array([finite.min(), finite.max()], np.float64)
     if standard:
         block, ends = standard(block), standard(ends)
-    region = replace(Region.of(mask.inside), box=mask.box)
-    return Patch(region, block, image.shape, float(np.abs(ends).max()), image.spacing_mm)
+    region = replace(MaskedVoxels.of(mask.inside), box=mask.box)
+    return Crop(region, block, image.shape, float(np.abs(ends).max()), image.spacing_mm)
 
 
-def _resampled(image: Volume, mask: Mask, grid: Grid, standard: _Standard | None) -> Patch:
+def _resampled(image: Volume, mask: Mask, grid: ResamplingGrid, standard: _Standard | None) -> Crop:
     if (size := math.prod(axis.count for axis in grid.axes)) > MAX_BOX_VOXELS:
         raise CaseError(
             f"would have {size:,} voxels around its mask after resampling and the limit is "
@@ -88,9 +88,9 @@ def _resampled(image: Volume, mask: Mask, grid: Grid, standard: _Standard | None
         # PyRadiomics keeps an integer image's type, which cuts off the fraction. The values
         # decide here, so that the type in the file does not; the nudge keeps flat areas flat.
         voxels = np.trunc(voxels * (1 + 1e-10))
-    region = Region.of(inside)
+    region = MaskedVoxels.of(inside)
     block = surroundings(voxels, region.box)
-    return Patch(region, block, voxels.shape, float(np.abs(voxels).max()), grid.spacing_mm)
+    return Crop(region, block, voxels.shape, float(np.abs(voxels).max()), grid.spacing_mm)
 
 
 def _standard(pieces: Iterable[NDArray[Any]]) -> _Standard:

@@ -49,7 +49,7 @@ class Cytomorphometry(Extractor):
         return parts
 
     def measure(self, inputs: Inputs, part: Part) -> Features:
-        from thyroflow.tasks.cytology.survey import survey
+        from thyroflow.tasks.cytology.measure_region import measure_region
         from thyroflow.tasks.slides.formats import pictures_in
         from thyroflow.tasks.slides.regions import Region
         from thyroflow.tasks.slides.slide import open_slide
@@ -57,19 +57,19 @@ class Cytomorphometry(Extractor):
         region = Region.from_part(part)
         path = pictures_in(inputs.files["image"])[region.picture]
         with open_slide(path, self._scale(inputs), UM_PER_PX, region.glass) as slide:
-            return survey(slide, region)
+            return measure_region(slide, region)
 
     def combine(self, parts: Sequence[Features]) -> Features:
-        from thyroflow.tasks.cytology.census import Census
         from thyroflow.tasks.cytology.features import smear_features
+        from thyroflow.tasks.cytology.nucleus_table import NucleusTable
         from thyroflow.tasks.slides.damage import slide_notes
 
         notes = slide_notes(parts)
         if clump_um2 := sum(part.values["clump_um2"] for part in parts):
             notes += (f"{clump_um2:,.0f} µm² of clumps too thick to resolve were left unmeasured",)
         pieces = tuple(piece for part in parts for piece in part.arrays)
-        census = Census.of(pieces, self.min_nuclei)
-        count, strays = census.measured.sum(), (~census.measured).sum()
+        table = NucleusTable.of(pieces, self.min_nuclei)
+        count, strays = table.measured.sum(), (~table.measured).sum()
         if count < self.min_nuclei:
             found = (*notes, f"{strays} more lay outside clusters") if strays else notes
             raise CaseError(
@@ -77,22 +77,22 @@ class Cytomorphometry(Extractor):
                 f"{self.min_nuclei}{''.join(f'; {note}' for note in found)}. "
                 "Check the scale, or give more of the smear."
             )
-        values = smear_features(census.nuclei[census.measured], census.cluster[census.measured])
+        values = smear_features(table.nuclei[table.measured], table.cluster[table.measured])
         return Features(values, arrays=pieces, notes=notes)
 
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
-        from thyroflow.tasks.cytology.census import Census
-        from thyroflow.tasks.cytology.drawing import draw_picture
+        from thyroflow.tasks.cytology.nucleus_table import NucleusTable
+        from thyroflow.tasks.cytology.overlays import draw_picture
         from thyroflow.tasks.slides.formats import pictures_in
         from thyroflow.tasks.slides.slide import open_slide
 
-        census = Census.of(features.arrays, self.min_nuclei)
+        table = NucleusTable.of(features.arrays, self.min_nuclei)
         paths = pictures_in(inputs.files["image"])
         overlays: list[Overlay] = []
         for picture, path in enumerate(paths[:_MAX_DRAWN]):
             title = f"Picture {picture + 1} of {len(paths)}" if len(paths) > 1 else "The smear"
             with open_slide(path, self._scale(inputs), UM_PER_PX) as slide:
-                overlays += draw_picture(slide, census, picture, title)
+                overlays += draw_picture(slide, table, picture, title)
         return overlays
 
     def _scale(self, inputs: Inputs) -> "Scale":

@@ -1,4 +1,4 @@
-"""The grain of the echoes at four scales: how strong, how spotty, and which way it runs.
+"""Speckle at four scales: how strong, how spotty, and which way it runs.
 
 Apart from `strength` these do not change with gain or dynamic range. Benign nodules are grained
 along the skin, in layers; cancers cast upright shadows and hold bright spots.
@@ -9,8 +9,8 @@ import numpy as np
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
 from thyroflow.tasks.radiomics.kernels.compiling import kernel
 from thyroflow.tasks.ultrasound.canvas import Plane
-from thyroflow.tasks.ultrasound.local import lattice
-from thyroflow.tasks.ultrasound.scene import Scene
+from thyroflow.tasks.ultrasound.local_statistics import lattice
+from thyroflow.tasks.ultrasound.roi import Roi
 from thyroflow.tasks.ultrasound.values import Values, named, prefixed
 
 _MEASURES = (
@@ -26,13 +26,13 @@ _MEASURES = (
 _PATTERNS = (*(f"{count}_brighter" for count in range(9)), "mixed")
 _PATTERN_RADII = (2, 3, 6)
 _FLOOR = 1e-2
-"""Squared grey levels, so that an even region has no grain instead of an undefined one."""
+"""Squared grey levels, so that an even region has no texture instead of an undefined one."""
 
 
-def grain(scene: Scene) -> Values:
-    core = _zone(scene, scene.ring(-1, -0.3))
-    edge = _zone(scene, scene.ring(-0.3, 0.1))
-    surround = _zone(scene, scene.surround)
+def speckle(roi: Roi) -> Values:
+    core = _zone(roi, roi.ring(-1, -0.3))
+    edge = _zone(roi, roi.ring(-0.3, 0.1))
+    surround = _zone(roi, roi.surround)
     relative = {
         f"{name}_less_surround": core[name] - surround[name]
         for name in core
@@ -45,8 +45,8 @@ def grain(scene: Scene) -> Values:
     )
 
 
-def _zone(scene: Scene, region: Bools) -> Values:
-    points, planes = lattice(region, 2500), scene.blurred
+def _zone(roi: Roi, region: Bools) -> Values:
+    points, planes = lattice(region, 2500), roi.blurred
     values: Values = {}
     for level in range(1, 5):
         found = _measure(

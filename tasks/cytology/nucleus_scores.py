@@ -9,26 +9,26 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.cytology.field import FLARE, Field, between, nearest
 from thyroflow.tasks.cytology.outlines import Floats, Outlines
+from thyroflow.tasks.cytology.smear_image import FLARE, SmearImage, between, nearest
 
 Terms = Iterator[tuple[float, Floats]]
 
 
-class Evidence:
-    def __init__(self, field: Field, outlines: Outlines) -> None:
-        self.field, self.outlines = field, outlines
+class NucleusScores:
+    def __init__(self, smear: SmearImage, outlines: Outlines) -> None:
+        self.smear, self.outlines = smear, outlines
         points, normals = outlines.points, outlines.normals
         rays = points.shape[1]
-        inwards, outwards = (between(field.darkness, points + s * normals) for s in (-1, 1))
+        inwards, outwards = (between(smear.darkness, points + s * normals) for s in (-1, 1))
         self.edges = np.sort((inwards - outwards) / 2, axis=1)
         self.edge = self.edges.mean(axis=1).clip(1e-4)
         self._within = np.hstack([points - s * outlines.spokes for s in (0.7, 0.45, 0.28, 0.15)])
-        within = between(field.darkness, self._within).clip(1e-3)
+        within = between(smear.darkness, self._within).clip(1e-3)
         self.darkness, self._dark = np.sort(within, axis=1).T[[5 * rays // 2, 15 * rays // 4]]
         # The middle may be pale, as an inclusion is; the rim of one whole nucleus is not.
         self._pale = np.sort(within[:, 2 * rays :], axis=1)[:, rays // 5]
-        self._ring = between(field.darkness, points + 3 * normals)
+        self._ring = between(smear.darkness, points + 3 * normals)
         # The darkest quarter of the ring may be a touching neighbour.
         self.surround = np.sort(self._ring, axis=1)[:, : 3 * rays // 4].mean(axis=1)
         self.contrast = (self.darkness - self.surround).clip(1e-3)
@@ -51,8 +51,8 @@ class Evidence:
     def is_blood(self) -> NDArray[np.bool_]:
         """Whether what it adds to its surroundings is haemoglobin, as over colloid."""
         around = self.outlines.points + 3 * self.outlines.normals
-        outer = np.quantile(nearest(self.field.pixels, around), 0.75, axis=1)
-        inner = nearest(self.field.pixels, self._within).mean(axis=1)
+        outer = np.quantile(nearest(self.smear.pixels, around), 0.75, axis=1)
+        inner = nearest(self.smear.pixels, self._within).mean(axis=1)
         red, green, blue = np.log10((outer + FLARE) / (inner + FLARE)).T
         blood: NDArray[np.bool_] = (
             (red < 0.42 * green) & (blue > 0.65 * green) & (self.darkness < 0.3)
@@ -82,11 +82,11 @@ class Evidence:
         yield -6.4, self._bareness
 
     def likeness_terms(self, fit: Floats, near: Sequence[list[int]]) -> Terms:
-        outlines, field = self.outlines, self.field
-        colour = nearest(field.pixels, self._within).mean(axis=1)
-        red, green, blue = np.log10(np.add(field.glass, FLARE) / (colour + FLARE)).T / self.darkness
+        outlines, smear = self.outlines, self.smear
+        colour = nearest(smear.pixels, self._within).mean(axis=1)
+        red, green, blue = np.log10(np.add(smear.glass, FLARE) / (colour + FLARE)).T / self.darkness
         around = np.hstack(
-            [self._ring, between(field.darkness, outlines.points + 6 * outlines.normals)]
+            [self._ring, between(smear.darkness, outlines.points + 6 * outlines.normals)]
         )
         blueness = ((red + green) / 2 - blue).clip(-0.2, 0.2)
         clutter = abs(around - np.roll(around, 1, axis=1)).mean(axis=1)
@@ -98,7 +98,7 @@ class Evidence:
         yield 5.5, np.log(outlines.radius.clip(0, 18))
         yield -2.1, np.log(clutter / self.contrast + 0.03)
         yield 24.8, blueness
-        yield -13.2, (0.92 - field.holds(outlines.points).mean(axis=1)).clip(0)
+        yield -13.2, (0.92 - smear.holds(outlines.points).mean(axis=1)).clip(0)
         yield -13.1, self._bareness
         yield 5.1, (_against_best(self.darkness, fit, near) + 0.2).clip(-1, 0)
         yield 0.7, fit.clip(None, 0) * (0.55 - self.darkness).clip(0)

@@ -19,7 +19,7 @@ _BELOW_SUMMARY = ("sd", "n", "count", "min", "max")
 
 
 @dataclass(frozen=True)
-class Grid:
+class RawTable:
     """A header and the filled rows under it."""
 
     name: str
@@ -43,11 +43,11 @@ def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]
     return best, matches[best]
 
 
-def without_footer(grid: Grid) -> tuple[list[Row], list[int]]:
+def without_footer(raw: RawTable) -> tuple[list[Row], list[int]]:
     """The rows of cases, and the numbers of the totals and remarks that follow them."""
     # Files that were joined repeat the header.
-    rows = [row for row in grid.rows if any(row[1]) and row[1] != grid.header]
-    width, end = sum(map(bool, grid.header)), len(rows)
+    rows = [row for row in raw.rows if any(row[1]) and row[1] != raw.header]
+    width, end = sum(map(bool, raw.header)), len(rows)
     for position in range(len(rows) - 1, max(0, len(rows) - HEAD_ROWS), -1):
         number, cells = rows[position]
         filled = [cell for cell in cells if cell]
@@ -65,22 +65,22 @@ def without_footer(grid: Grid) -> tuple[list[Row], list[int]]:
     return rows[:end], [number for number, _ in rows[end:]]
 
 
-def misaligned(grid: Grid, rows: list[Row]) -> dict[int, str]:
+def misaligned(raw: RawTable, rows: list[Row]) -> dict[int, str]:
     """By position, the lines of a delimited file whose cells may stand under the wrong headers."""
-    if grid.delimiter is None:
+    if raw.delimiter is None:
         return {}
-    width = max(position for position, header in enumerate(grid.header) if header) + 1
+    width = max(position for position, header in enumerate(raw.header) if header) + 1
     short = sum(len(cells) < width for _, cells in rows)
     padded = sum(len(cells) >= width and not cells[width - 1] for _, cells in rows)
     # Some programs leave off a line's last empty cells or add one, but then they always do.
     drops_cells = short > max(1, padded)
-    adds_cell = len(rows) > 1 and all(cells[len(grid.header) :] == [""] for _, cells in rows)
+    adds_cell = len(rows) > 1 and all(cells[len(raw.header) :] == [""] for _, cells in rows)
     faults = {}
     for position, (_, cells) in enumerate(rows):
-        too_long = len(cells) > len(grid.header) and not adds_cell
+        too_long = len(cells) > len(raw.header) and not adds_cell
         if too_long or (len(cells) < width and not drops_cells):
             faults[position] = (
-                f"the row has {len(cells)} cells and the header has {len(grid.header)}. "
+                f"the row has {len(cells)} cells and the header has {len(raw.header)}. "
                 "Give it one cell for each column, and quote a value that holds the separator."
             )
     return faults

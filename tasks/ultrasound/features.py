@@ -13,14 +13,14 @@ from thyroflow.tasks.images.ultrasound import Scan
 from thyroflow.tasks.radiomics.texture import Bins
 from thyroflow.tasks.ultrasound.calcification import calcification, find_foci
 from thyroflow.tasks.ultrasound.echoes import echo, posterior
-from thyroflow.tasks.ultrasound.edge import boundary, sharpness
 from thyroflow.tasks.ultrasound.geometry import geometry
 from thyroflow.tasks.ultrasound.gland import position, relative_echo
-from thyroflow.tasks.ultrasound.grain import grain
+from thyroflow.tasks.ultrasound.margin import boundary, sharpness
 from thyroflow.tasks.ultrasound.outline import Nodule
-from thyroflow.tasks.ultrasound.rays import Rays, zones
-from thyroflow.tasks.ultrasound.scene import Scene
-from thyroflow.tasks.ultrasound.tracing import traced_margins
+from thyroflow.tasks.ultrasound.radial_profile import Rays, zones
+from thyroflow.tasks.ultrasound.roi import Roi
+from thyroflow.tasks.ultrasound.speckle import speckle
+from thyroflow.tasks.ultrasound.traced_margin import traced_margins
 from thyroflow.tasks.ultrasound.values import Values
 
 FAMILIES = (
@@ -47,34 +47,34 @@ def _by_family(names: tuple[str, ...]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Examination:
+class UltrasoundCase:
     scan: Scan
     nodule: Nodule
-    scene: Scene
+    roi: Roi
     gland: Bools | None
     muscle: Bools | None
 
     def features(self, bin_width: float) -> Values:
         """Family by family, each name beginning with its family's."""
-        scene, bins, pixels = self.scene, Bins(bin_width), self.scan.pixels
+        roi, bins, pixels = self.roi, Bins(bin_width), self.scan.pixels
         normal, muscle = (
             m if m is None else m & ~self.nodule.mask for m in (self.gland, self.muscle)
         )
         with np.errstate(all="ignore"):
-            rays = Rays.of(scene)
+            rays = Rays.of(roi)
             values = {
-                **geometry(scene.outline, scene.unit),
-                **position(scene, self.nodule, self.gland),
-                **sharpness(scene),
-                **boundary(scene),
-                **relative_echo(scene, pixels, normal, "gland"),
-                **relative_echo(scene, pixels, muscle, "muscle"),
+                **geometry(roi.outline, roi.unit),
+                **position(roi, self.nodule, self.gland),
+                **sharpness(roi),
+                **boundary(roi),
+                **relative_echo(roi, pixels, normal, "gland"),
+                **relative_echo(roi, pixels, muscle, "muscle"),
                 **traced_margins(rays),
                 **zones(rays),
-                **grain(scene),
-                **echo(scene, bins),
-                **posterior(scene, bins),
-                **calcification(scene),
+                **speckle(roi),
+                **echo(roi, bins),
+                **posterior(roi, bins),
+                **calcification(roi),
             }
         return {
             name: float(value) if math.isfinite(value := values[name]) else math.nan
@@ -83,10 +83,10 @@ class Examination:
 
     def overlay(self) -> Overlay:
         """Only the window around the nodule, which keeps the screen's header out of the page."""
-        scene = self.scene
-        foci = np.zeros(scene.nodule.shape, np.int64)
-        foci[scene.box] = find_foci(scene).labels
-        bands = scene.bands[0] | scene.bands[1]
-        masks = bands, scene.posterior[0], scene.canvas.marks, scene.nodule, foci
-        picture = scene.grid.resample(self.scan.pixels[scene.grid.window].mean(axis=2))
+        roi = self.roi
+        foci = np.zeros(roi.nodule.shape, np.int64)
+        foci[roi.box] = find_foci(roi).labels
+        bands = roi.bands[0] | roi.bands[1]
+        masks = bands, roi.posterior[0], roi.canvas.marks, roi.nodule, foci
+        picture = roi.grid.resample(self.scan.pixels[roi.grid.window].mean(axis=2))
         return outlined(_LEGEND, picture, masks, longest_px=512, colours=_COLOURS)

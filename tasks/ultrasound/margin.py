@@ -4,38 +4,36 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.ultrasound.filters import sample
-from thyroflow.tasks.ultrasound.local import local_contrast
-from thyroflow.tasks.ultrasound.scene import BAND, Scene
+from thyroflow.tasks.ultrasound.local_statistics import local_contrast
+from thyroflow.tasks.ultrasound.roi import BAND, Roi
 from thyroflow.tasks.ultrasound.values import Values, known, pixels_of
 
 _DEPTHS = np.arange(1.0, 9.0)
 """Pixels to either side of the outline at which acutance is taken."""
 
 
-def sharpness(scene: Scene) -> Values:
-    normals = _normals(scene.outline)
-    rises = _across(scene, normals, _DEPTHS)
+def sharpness(roi: Roi) -> Values:
+    normals = _normals(roi.outline)
+    rises = _across(roi, normals, _DEPTHS)
     slope = (
-        _across(scene, normals, _DEPTHS[:1]),
-        _across(scene, normals[:, ::-1] * [1, -1], _DEPTHS[:1]),
+        _across(roi, normals, _DEPTHS[:1]),
+        _across(roi, normals[:, ::-1] * [1, -1], _DEPTHS[:1]),
     )
     acutance = known((rises / (2 * _DEPTHS)).mean(axis=1))
-    unit = scene.unit
+    unit = roi.unit
     return {
-        "margin_local_contrast": known(local_contrast(scene.grey, scene.outline)).mean(),
+        "margin_local_contrast": known(local_contrast(roi.grey, roi.outline)).mean(),
         f"margin_normal_acutance_per_{unit.name}": np.sqrt(np.mean(acutance**2)) / unit.per_pixel,
         f"margin_gradient_acutance_per_{unit.name}": known(np.hypot(*slope) / 2).mean()
         / unit.per_pixel,
     }
 
 
-def boundary(scene: Scene) -> Values:
-    inner, outer = (pixels_of(scene.grey, band) for band in scene.bands)
+def boundary(roi: Roi) -> Values:
+    inner, outer = (pixels_of(roi.grey, band) for band in roi.bands)
     ring = np.concatenate([inner, outer])
-    offsets = _normals(scene.outline) * BAND * scene.radius / 2
-    facing = np.array(
-        [local_contrast(scene.grey, scene.outline + way * offsets) for way in (-1, 1)]
-    )
+    offsets = _normals(roi.outline) * BAND * roi.radius / 2
+    facing = np.array([local_contrast(roi.grey, roi.outline + way * offsets) for way in (-1, 1)])
     facing = facing[:, ~np.isnan(facing).any(axis=0)]
     return {
         "boundary_mean_difference": outer.mean() - inner.mean(),
@@ -54,9 +52,9 @@ def _normals(outline: Floats) -> Floats:
     return normals
 
 
-def _across(scene: Scene, directions: Floats, depths: Floats) -> Floats:
+def _across(roi: Roi, directions: Floats, depths: Floats) -> Floats:
     """(points, depths): the grey level that far ahead of the outline, less that as far behind."""
     offsets = np.concatenate([depths, -depths])
-    y, x = (scene.outline[:, [axis]] + np.outer(directions[:, axis], offsets) for axis in (0, 1))
-    found: Floats = sample(scene.blurred[1], scene.tissue, y, x)
+    y, x = (roi.outline[:, [axis]] + np.outer(directions[:, axis], offsets) for axis in (0, 1))
+    found: Floats = sample(roi.blurred[1], roi.tissue, y, x)
     return found[:, : len(depths)] - found[:, len(depths) :]

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.radiomics.kernels.compiling import kernel
-from thyroflow.tasks.ultrasound.rays import RAYS, REACH, SECTORS, Rays
+from thyroflow.tasks.ultrasound.radial_profile import RAYS, REACH, SECTORS, Rays
 from thyroflow.tasks.ultrasound.values import Values, named, prefixed
 
 _SEARCHED = (REACH > 0.55) & (REACH < 1.22)

@@ -28,7 +28,7 @@ NUCLEUS = np.dtype(
         ("colours", "f4", (2, 8)),
     ]
 )
-"""`centre_um` is x + iy from the picture's corner; `colours` is as in `territory.colour_sums`."""
+"""`centre_um` is x + iy from the picture's corner; `colours` is as in `perinuclear.colour_sums`."""
 
 CLUMP_POINT = np.dtype([("picture", "i4"), ("point_um", "c8"), ("starts", "?")])
 """A vertex of a thick clump's outline; `starts` marks the first of each."""
@@ -39,7 +39,7 @@ _MAX_GAP_UM = 8.0
 
 
 @dataclass(frozen=True)
-class Census:
+class NucleusTable:
     nuclei: NDArray[Any]
     """Rows of `NUCLEUS`."""
     cluster: NDArray[np.int64]

@@ -1,4 +1,4 @@
-"""A nodule and the tissue around it, cut out once for all the families."""
+"""The region of interest: a nodule and the tissue around it, cut out once for all families."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +9,8 @@ import numpy as np
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.ultrasound import Scan
-from thyroflow.tasks.radiomics.region import MAX_VOXELS
-from thyroflow.tasks.ultrasound.canvas import Canvas, Grid, Plane
+from thyroflow.tasks.radiomics.masked_voxels import MAX_VOXELS
+from thyroflow.tasks.ultrasound.canvas import Canvas, Plane, WorkingGrid
 from thyroflow.tasks.ultrasound.colour import has_doppler
 from thyroflow.tasks.ultrasound.filters import signed_distance, smoothed
 from thyroflow.tasks.ultrasound.outline import Nodule, bounds, check_size, evenly_spaced
@@ -29,10 +29,10 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Scene:
+class Roi:
     """Everything is (y, x) on the working grid, with the skin at the top."""
 
-    grid: Grid
+    grid: WorkingGrid
     unit: Unit
     canvas: Canvas
     nodule: Bools
@@ -48,7 +48,7 @@ class Scene:
         first = np.floor(nodule.outline.min(axis=0) - around / zoom).clip(0).astype(int)
         last = nodule.outline.max(axis=0) + np.array([under, around[1]]) / zoom
         last = np.minimum(np.ceil(last).astype(int) + 1, scan.shape)
-        grid = Grid((slice(first[0], last[0]), slice(first[1], last[1])), zoom)
+        grid = WorkingGrid((slice(first[0], last[0]), slice(first[1], last[1])), zoom)
         canvas, drawn = Canvas.of(scan.pixels, grid), nodule.mask[grid.window]
         if has_doppler(scan.pixels[grid.window], canvas.coloured, drawn):
             raise CaseError(
@@ -56,13 +56,13 @@ class Scene:
                 "Use the plain B-mode picture."
             )
         outline = evenly_spaced(grid.place(nodule.outline))
-        scene = cls(grid, unit, canvas, grid.resample_mask(drawn), outline)
-        if np.count_nonzero(scene.nodule & canvas.field) < np.count_nonzero(scene.nodule) / 2:
+        roi = cls(grid, unit, canvas, grid.resample_mask(drawn), outline)
+        if np.count_nonzero(roi.nodule & canvas.field) < np.count_nonzero(roi.nodule) / 2:
             raise CaseError(
                 f"The nodule lies mostly where {scan.name} shows no echoes. "
                 "Check that the mask or the box belongs to this picture."
             )
-        if (area := np.count_nonzero(scene.inside)) > MAX_VOXELS:
+        if (area := np.count_nonzero(roi.inside)) > MAX_VOXELS:
             raise CaseError(
                 f"At its scale, the nodule on {scan.name} covers {area:,} working pixels, and the "
                 f"limit is {MAX_VOXELS:,}. Check the outline and the scale."
@@ -71,7 +71,7 @@ class Scene:
             raise CaseError(
                 f"Callipers or text hide the nodule on {scan.name}. Use a picture without them."
             )
-        return scene
+        return roi
 
     @property
     def grey(self) -> Plane:

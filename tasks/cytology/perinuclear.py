@@ -19,7 +19,7 @@ def _span(centre: float, reach: float, size: int) -> range:
 
 
 @kernel("i4[:, ::1](f8[:, ::1], f8[::1], f8, i8, i8)")
-def territories(centres: Array, radii: Array, reach: float, height: int, width: int) -> Array:
+def nearest_nuclei(centres: Array, radii: Array, reach: float, height: int, width: int) -> Array:
     """Labels from 1: the nearest nucleus, taken as a circle, within `reach` of each pixel."""
     owners = np.zeros((height, width), np.int32)
     nearest = np.full((height, width), reach, np.float32)

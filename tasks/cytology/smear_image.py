@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from thyroflow.tasks.cytology import contours
+from thyroflow.tasks.cytology import edge_tracing
 from thyroflow.tasks.cytology.outlines import Floats, Outlines, Points, xy
 from thyroflow.tasks.images.pictures import Colour, Rgb
 
@@ -18,7 +18,7 @@ Plane = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Field:
+class SmearImage:
     pixels: Rgb
     glass: Colour
     light: Plane
@@ -35,7 +35,7 @@ class Field:
 
     def paint(self, outlines: Outlines, overlap: float = 1) -> NDArray[np.int32]:
         """Labels from 1. A pixel goes to the first outline that holds it."""
-        labels: NDArray[np.int32] = contours.paint(
+        labels: NDArray[np.int32] = edge_tracing.paint(
             xy(outlines.centres), np.ascontiguousarray(outlines.radii), *self.light.shape, overlap
         )
         return labels.reshape(self.light.shape)
@@ -49,7 +49,7 @@ class Field:
 
 def between(plane: Plane, points: Points) -> Floats:
     """The plane's values, interpolated."""
-    values: Floats = contours.sample(plane, points.real.flatten(), points.imag.flatten())
+    values: Floats = edge_tracing.sample(plane, points.real.flatten(), points.imag.flatten())
     return values.reshape(points.shape)
 
 
