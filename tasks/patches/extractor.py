@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -21,6 +21,7 @@ _PICTURES_DRAWN = 4
 
 class CellPatches(Extractor):
     cache_name = "CellPatches"
+    needs_arrays: ClassVar[bool] = True
     always_keyed = (
         "modalities",
         "um_per_px",
