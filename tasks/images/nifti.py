@@ -123,4 +123,5 @@ def _affine(header: Any) -> Floats | None:
     lengths = np.linalg.norm(affine[:, :3], axis=0)
     agree = np.abs(stated - lengths) < 1e-5 * lengths
     affine[:, :3] *= np.divide(stated, lengths, out=np.ones(3), where=agree)
-    return affine * _RAS_TO_LPS[:, None] * _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    affine *= _RAS_TO_LPS[:, None] * _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    return affine

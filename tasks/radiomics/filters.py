@@ -5,14 +5,12 @@ from collections.abc import Collection, Iterator
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from thyroflow.tasks.images.volume import Floats
 from thyroflow.tasks.radiomics.crop import Crop
 from thyroflow.tasks.radiomics.kernels import local
 from thyroflow.tasks.radiomics.names import Filter
 from thyroflow.tasks.radiomics.wavelet import AFTER, BEFORE, flat_bands
-
-Floats = NDArray[np.float64]
 
 
 def filtered(crop: Crop, filters: Collection[Filter]) -> Iterator[Floats]:

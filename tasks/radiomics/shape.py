@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from scipy.spatial import ConvexHull
 from skimage.measure import marching_cubes
 
+from thyroflow.tasks.images.volume import Floats
 from thyroflow.tasks.radiomics.kernels import surface
-
-Floats = NDArray[np.float64]
 
 _FEW_POINTS = 500
 _LOW = 2**surface.BITS - 1

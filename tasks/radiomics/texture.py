@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.volume import Floats
 from thyroflow.tasks.radiomics import names
 from thyroflow.tasks.radiomics.kernels import glcm, intensity, mcc, ngtdm, sizes
 from thyroflow.tasks.radiomics.kernels.lanes import WIDTH, table
 from thyroflow.tasks.radiomics.masked_voxels import BRIDGES, MaskedVoxels
 from thyroflow.tasks.radiomics.options import MAX_LEVELS
-
-Floats = NDArray[np.float64]
 
 _MCC = names.GLCM.index("MCC")
 _LINES = [list(family.values()) for family in (names.GLDM, names.GLRLM, names.GLSZM)]

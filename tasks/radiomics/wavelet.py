@@ -7,9 +7,8 @@ import numpy as np
 import pywt
 from numpy.typing import NDArray
 
+from thyroflow.tasks.images.volume import Floats
 from thyroflow.tasks.radiomics.kernels.wavelet import convolve
-
-Floats = NDArray[np.float64]
 
 _COIF1 = pywt.Wavelet("coif1")
 _TAPS = {"L": np.array(_COIF1.dec_lo), "H": np.array(_COIF1.dec_hi)}

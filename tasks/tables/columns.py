@@ -117,7 +117,15 @@ class Columns:
         return [str(unicodedata.normalize("NFC", cell)) for cell in cells]
 
     def labels(self, name: str, known: Iterable[str]) -> list[str | None]:
-        return labels_of(self.cells(name), known)
+        known, code_page = tuple(known), self.table.code_page
+        labels = labels_of(self.cells(name), known)
+        # A code page that cannot spell the study's labels is the wrong one.
+        if code_page and any(k.encode(code_page, "ignore").decode(code_page) != k for k in known):
+            for row, label in enumerate(labels):
+                if label and not label.isascii() and label not in known:
+                    cause = f"{quoted(label)} is none of {listed(map(quoted, known))}."
+                    raise self.error(row, name, cause + self.table.encoding_hint)
+        return labels
 
     def values(self, position: int) -> list[float | None]:
         """A column's numbers: None for any other cell, NaN for one that reads both ways."""

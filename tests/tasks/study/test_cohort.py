@@ -318,6 +318,8 @@ def test_a_later_table_is_read_in_todays_encoding_or_else_the_cohorts(tmp_path):
     for schema in (scoring_schema(stated, plain), scoring_schema(earlier, korean)):
         cases = read_cases(table, schema, plain.extractor, outcome=False)
         assert [case.values["sex"] for case in cases] == ["남", "여"]
+    message = refusal(read_cases, table, earlier, plain.extractor, outcome=False)
+    assert "row 2, column sex" in message and "set encoding under [cohort]" in message
 
 
 @pytest.mark.parametrize("name", ["korean-windows", "base64"])
