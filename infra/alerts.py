@@ -1,4 +1,4 @@
-"""Telling people, by mail, chat or webhook. A receiver that is down never fails a run."""
+"""Alerts by mail, chat or webhook. A receiver that is down never fails a run."""
 
 import functools
 import logging

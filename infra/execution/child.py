@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 import sys
 import traceback
 from contextlib import suppress
@@ -9,7 +10,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from thyroflow.infra.execution.messages import Load, Metric, Pickled, Raised, Returned
+from thyroflow.infra.execution.messages import Pickled, Raised, Returned
 
 OUT_OF_MEMORY = 86
 
@@ -18,14 +19,14 @@ def _raised(error: BaseException) -> Raised:
     trace = "".join(traceback.format_exception(error))
     error.add_note(f"On a worker:\n{trace}")
     with suppress(Exception):
-        sealed = Pickled(error)
-        sealed.open()
-        return Raised(sealed)
+        pickled = Pickled(error)
+        pickled.load()
+        return Raised(pickled)
     return Raised(Pickled(RuntimeError(trace)))
 
 
 def _log_metric(pipe: "Connection[Any, Any]", name: str, value: float, step: int) -> None:
-    pipe.send(Metric(name, float(value), int(step)))
+    pipe.send((name, float(value), int(step)))
 
 
 def main(pipe: "Connection[Any, Any]") -> None:
@@ -41,15 +42,15 @@ def main(pipe: "Connection[Any, Any]") -> None:
         request = pipe.recv()
         answer: Returned | Raised
         try:
-            if isinstance(request, Load):
-                work = None  # Lets go of the last one first.
-                work, value = functools.partial(*request.work.open()), None
-            elif request.place:
+            if isinstance(request, bytes):
+                work = None  # Frees the previous one first.
+                work, value = functools.partial(*pickle.loads(request)), None
+            elif request.rank:
                 value = work(
-                    request.item.open(), *request.place, functools.partial(_log_metric, pipe)
+                    request.item.load(), *request.rank, functools.partial(_log_metric, pipe)
                 )
             else:
-                value = work(request.item.open())
+                value = work(request.item.load())
             answer = Returned(Pickled(value))
         except MemoryError:
             os._exit(OUT_OF_MEMORY)

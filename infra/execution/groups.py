@@ -1,127 +1,113 @@
-"""Running each job on several worker processes at once.
+"""Gang scheduling, which Dask lacks: the ranks of a job start only when each has a process.
 
-Members first take a thread each, and start only when all have one. A group that does not fill
-in time gives its threads back, so two commands that each hold half of a cluster cannot deadlock.
+A group that does not fill in time is resubmitted, so two that each hold half of a cluster cannot
+deadlock.
 """
 
+import math
 import queue
 import random
 import time
 import uuid
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.execution import LogMetric
-from thyroflow.infra.execution.messages import Ended, Outcome, Pickled, Raised, Returned
-from thyroflow.infra.execution.shift import Shift, Task
-from thyroflow.infra.execution.worker_tasks import Seat, begin, run_member
+from thyroflow.infra.execution.futures import Futures, Task
+from thyroflow.infra.execution.messages import Died, LogMetric, Outcome, Pickled, Raised, Returned
+from thyroflow.infra.execution.worker_tasks import run_rank, start_group
 
 _LARGEST_GROUP = 8
 _TRIES = 5
 _FILL_SECONDS = (2, 6)
-_INQUEST_SECONDS = 3
-"""How long an exception waits for word that it was only the echo of another member's death."""
+_GRACE_SECONDS = 3
+"""An exception is held back this long, in case another rank's crash caused it."""
 
 
 @dataclass
 class _Group:
     job: int
-    members: list[Task]
-    deadline: float | None
-    """For filling, and later for the inquest."""
-    offers: dict[int, str] = field(default_factory=dict)
-    outcomes: dict[Task, Outcome] = field(default_factory=dict)
+    ranks: list[Task]
+    deadline: float = math.inf
+    """For filling, and later for the grace period."""
+    ready: dict[int, tuple[str, str]] = field(default_factory=dict)
+    """Each waiting or running rank's worker, and a free `host:port` there."""
 
 
 class Groups:
-    def __init__(self, shift: Shift, jobs: Sequence[Any], log_metric: LogMetric) -> None:
-        self._shift, self._jobs, self._log_metric = shift, jobs, log_metric
-        self._topic = f"thyroflow-{shift.token}"
-        self._events: queue.SimpleQueue[tuple[float, Sequence[Any]]] = queue.SimpleQueue()
-        self._waiting = deque(range(len(jobs)))
+    def __init__(self, futures: Futures, jobs: Sequence[Any], log_metric: LogMetric) -> None:
+        self._futures, self._jobs, self._log_metric = futures, jobs, log_metric
+        self._connection = futures.connection
         self._groups: dict[str, _Group] = {}
-        self._losses: Counter[int] = Counter()
+        self._outcomes: dict[Task, Outcome | None] = {}
+        self._failures: Counter[int] = Counter()
         self._results: dict[int, Any] = {}
 
     def run(self) -> list[Any]:
-        client = self._shift.crew.client
-        client.subscribe_topic(self._topic, self._events.put)
+        events: queue.SimpleQueue[tuple[float, Sequence[Any]]] = queue.SimpleQueue()
+        self._connection.client.subscribe_topic(self._futures.name, events.put)
         try:
-            while len(self._results) < len(self._jobs):
-                self._form(self._shift.slots(gpu=True))
-                ended = self._shift.ended(0.05)
-                self._hear()
+            for job in range(len(self._jobs)):
+                self._submit(job)
+            while self._groups:
+                self._outcomes |= self._futures.completed(0.05)
+                while not events.empty():
+                    _, (kind, *details) = events.get()
+                    (self._log_metric if kind == "metric" else self._on_ready)(*details)
+                self._futures.processes()  # Notices the workers that have left.
                 for name, group in list(self._groups.items()):
-                    for task in set(ended) & set(group.members):
-                        group.outcomes[task] = task.result or Ended("lost its worker")
-                    if self._is_over(group):
-                        for task in self._groups.pop(name).members:
-                            self._shift.cancel(task)
+                    if self._has_ended(group):
+                        for task in self._groups.pop(name).ranks:
+                            self._futures.cancel(task)
+                        if group.job not in self._results:
+                            self._submit(group.job)
         finally:
             with suppress(Exception):
-                client.unsubscribe_topic(self._topic)
+                self._connection.client.unsubscribe_topic(self._futures.name)
         return [self._results[job] for job in range(len(self._jobs))]
 
-    def _form(self, slots: dict[str, int]) -> None:
-        busy = Counter(task.worker for group in self._groups.values() for task in group.members)
-        free = [worker for worker, count in slots.items() for _ in range(busy[worker], count)]
-        size = min(max(1, sum(slots.values()) // len(self._jobs)), _LARGEST_GROUP)
-        while self._waiting and len(free) >= size:
-            job, name = self._waiting.popleft(), uuid.uuid4().hex
-            sealed = Pickled(self._jobs[job])
-            seats = [
-                Seat(self._shift.token, sealed, self._topic, name, r, size) for r in range(size)
-            ]
-            members = [self._shift.start(free.pop(0), run_member, seat) for seat in seats]
-            self._groups[name] = _Group(job, members, None)
+    def _submit(self, job: int) -> None:
+        size = min(max(1, self._futures.processes() // len(self._jobs)), _LARGEST_GROUP)
+        name, item = uuid.uuid4().hex, Pickled(self._jobs[job])
+        ranks = [self._futures.submit(run_rank, item, name, rank, size) for rank in range(size)]
+        self._groups[name] = _Group(job, ranks)
 
-    def _hear(self) -> None:
-        while not self._events.empty():
-            _, (kind, *details) = self._events.get()
-            if kind == "metric":
-                self._log_metric(*details)
-                continue
-            name, rank, offer = details
-            if group := self._groups.get(name):
-                group.offers[rank] = offer
-                group.deadline = time.monotonic() + random.uniform(*_FILL_SECONDS)
-                if len(group.offers) == len(group.members):
-                    group.deadline = None
-                    crew, workers = self._shift.crew, list({task.worker for task in group.members})
-                    crew.ask(
-                        crew.client.run,
-                        begin,
-                        name,
-                        group.offers[0],
-                        workers=workers,
-                        on_error="ignore",
-                    )
+    def _on_ready(self, name: str, rank: int, worker: str, rendezvous: str) -> None:
+        # A rank reports twice if Dask runs it again, for a worker whose loss ends the group.
+        if not (group := self._groups.get(name)) or rank in group.ready:
+            return
+        if worker not in self._connection.threads:
+            self._connection.refresh(recheck=True)
+        group.ready[rank] = worker, rendezvous
+        group.deadline = time.monotonic() + random.uniform(*_FILL_SECONDS)
+        if len(group.ready) == len(group.ranks):
+            group.deadline = math.inf
+            workers = {worker for worker, _ in group.ready.values()}
+            self._connection.run_on(workers, start_group, name, group.ready[0][1])
 
-    def _is_over(self, group: _Group) -> bool:
-        outcomes = list(group.outcomes.values())
-        complete = len(outcomes) == len(group.members)
-        late = group.deadline is not None and time.monotonic() > group.deadline
-        if ended := [outcome for outcome in outcomes if isinstance(outcome, Ended)]:
-            self._losses[group.job] += 1
-            if self._losses[group.job] == _TRIES:
+    def _has_ended(self, group: _Group) -> bool:
+        outcomes = [self._outcomes[task] for task in group.ranks if task in self._outcomes]
+        complete, late = len(outcomes) == len(group.ranks), time.monotonic() > group.deadline
+        deaths = [outcome.reason for outcome in outcomes if isinstance(outcome, Died)]
+        gone = {worker for worker, _ in group.ready.values()} - self._connection.threads.keys()
+        if errors := [outcome.error.load() for outcome in outcomes if isinstance(outcome, Raised)]:
+            group.deadline = min(group.deadline, time.monotonic() + _GRACE_SECONDS)
+        values = [outcome.value for outcome in outcomes if isinstance(outcome, Returned)]
+        if len(values) == len(group.ranks):
+            self._results[group.job] = values[0].load()
+            return True
+        if deaths or gone or None in outcomes:
+            self._failures[group.job] += 1
+            if self._failures[group.job] == _TRIES:
                 raise ServiceError(
                     f"A training job was started {_TRIES} times and never finished: "
-                    f"it {ended[0].reason}."
+                    f"it {deaths[0] if deaths else 'lost its worker'}."
                 )
-        elif errors := [outcome.error for outcome in outcomes if isinstance(outcome, Raised)]:
-            if complete or late:
-                # The members that only lost their peer raise RuntimeError.
-                raise min((e.open() for e in errors), key=lambda e: isinstance(e, RuntimeError))
-            group.deadline = group.deadline or time.monotonic() + _INQUEST_SECONDS
-            return False
-        elif complete and isinstance(first := group.outcomes[group.members[0]], Returned):
-            self._results[group.job] = first.value.open()
             return True
-        elif not late:
-            return False
-        self._waiting.appendleft(group.job)
-        return True
+        if errors and (complete or late):
+            # The ranks that only lost their peer raise RuntimeError.
+            raise min(errors, key=lambda error: isinstance(error, RuntimeError))
+        return late

@@ -6,7 +6,6 @@ import socket
 import subprocess
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 
 import dask.config
 from dask.system import CPU_COUNT
@@ -15,18 +14,17 @@ from distributed.comm.addressing import get_address_host
 from distributed.system import MEMORY_LIMIT
 from distributed.utils import get_ip
 
+from thyroflow.infra.execution.connection import RELEASE_KEY
 from thyroflow.infra.execution.pool import Pool
 from thyroflow.infra.release import RELEASE
-from thyroflow.infra.settings import Settings
 
-RELEASE_KEY = "thyroflow-release"
 _BYTES_PER_PROCESS = 10**9
 _CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     # It would drop a worker's copy of the shared argument between two batches.
     "distributed.scheduler.active-memory-manager.start": False,
-    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.work-stealing-interval": "100ms",
     # No work runs in a worker's own process, so one that is silent this long is gone.
     "distributed.scheduler.worker-ttl": "60s",
     "distributed.worker.profile.enabled": False,
@@ -35,14 +33,6 @@ _CONFIG = {
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.comm.timeouts.connect": "10s",
 }
-
-
-@dataclass(frozen=True)
-class Plan:
-    processes: int
-    """Those without a GPU."""
-    gpus: Sequence[str]
-    memory: int | None
 
 
 def gpus() -> list[str]:
@@ -56,11 +46,10 @@ def gpus() -> list[str]:
     return listed.stdout.split() if listed.returncode == 0 else []
 
 
-def plan(settings: Settings, devices: Sequence[str], processes: int | None = None) -> Plan:
-    """One process for each core, as far as memory goes. Those with a GPU count among them."""
-    fitting = max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_PROCESS))
-    total = processes or settings.workers or fitting
-    return Plan(max(0, total - len(devices)), devices, settings.worker_memory)
+def cpu_processes(wanted: int | None, devices: Sequence[str]) -> int:
+    """By default one process for each core, as far as memory goes, less those with a GPU."""
+    total = wanted or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_PROCESS))
+    return max(0, total - len(devices))
 
 
 @asynccontextmanager
@@ -79,9 +68,11 @@ async def scheduler(host: str, port: int, tls: Security) -> AsyncIterator[Schedu
 
 
 @asynccontextmanager
-async def workers(address: str, tls: Security, plan: Plan) -> AsyncIterator[list[Worker]]:
+async def workers(
+    address: str, tls: Security, cpus: int, devices: Sequence[str], memory: int | None
+) -> AsyncIterator[list[Worker]]:
     """One Dask worker for each GPU and one for the other processes, which share its data."""
-    shares = [(device, 1) for device in plan.gpus] + [("", plan.processes)] * bool(plan.processes)
+    shares = [(device, 1) for device in devices] + [("", cpus)] * bool(cpus)
     # Listen only on the network that leads to the scheduler, not on all of them.
     host = get_ip(get_address_host(address))
     async with AsyncExitStack() as stack:
@@ -100,6 +91,6 @@ async def workers(address: str, tls: Security, plan: Plan) -> AsyncIterator[list
                 death_timeout=20,
             )
             await stack.enter_async_context(worker)
-            Pool(worker, plan.memory, device)
+            Pool(worker, memory, device)
             started.append(worker)
         yield started

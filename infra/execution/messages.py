@@ -5,17 +5,28 @@ that Dask has nothing to quote in a log.
 """
 
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
+
+LogMetric = Callable[[str, float, int], None]
+
+
+@dataclass(frozen=True)
+class WorkerFailure:
+    """An item that crashed, hung or ran out of memory, also when it was tried alone."""
+
+    reason: str
+    """Such as "crashed its process (Segmentation fault)". It names no patient or file."""
 
 
 class Pickled:
     def __init__(self, value: object) -> None:
         self.content: bytes = cloudpickle.dumps(value)
 
-    def open(self) -> Any:
+    def load(self) -> Any:
         return pickle.loads(self.content)
 
 
@@ -30,34 +41,20 @@ class Raised:
 
 
 @dataclass(frozen=True)
-class Ended:
-    """The process ended before it answered."""
+class Died:
+    """The process died before it replied."""
 
     reason: str
     """Completes the sentence "The work ..."."""
-    outside: bool = False
-    """Whether something other than the item may well have ended it."""
-
-
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    value: float
-    step: int
-
-
-@dataclass(frozen=True)
-class Load:
-    """Asks a process to keep a function and its shared argument."""
-
-    work: Pickled
+    external: bool = False
+    """Whether something other than the item may have killed it."""
 
 
 @dataclass(frozen=True)
 class Call:
     item: Pickled
-    place: tuple[int, int, str] | None = None
-    """Rank, size and rendezvous, for a member of a group."""
+    rank: tuple[int, int, str] | None = None
+    """Rank, size and rendezvous, for a process in a group."""
 
 
-Outcome = Returned | Raised | Ended
+Outcome = Returned | Raised | Died

@@ -1,23 +1,20 @@
 """The scheduler and the workers of a cluster of several machines. Both run until stopped."""
 
 import asyncio
+import os
 import socket
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from thyroflow.infra import storage
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.execution import certificates
-from thyroflow.infra.execution.certificates import issue_certificates
 from thyroflow.infra.home import Home
 from thyroflow.infra.release import RELEASE
-from thyroflow.infra.services.environment import replaced
 from thyroflow.infra.settings import scheduler_address
 from thyroflow.infra.storage import mirror
-
-__all__ = ["issue_certificates", "run_scheduler", "run_worker"]
 
 _REJOIN_SECONDS = 2
 
@@ -25,10 +22,10 @@ _REJOIN_SECONDS = 2
 def run_scheduler(home: Home, host: str, port: int, say: Callable[[str], None]) -> None:
     """Listen at `host` and `port`, after issuing certificates if the home has none."""
     from thyroflow.infra.execution import machine
-    from thyroflow.infra.execution.connection import quieten
+    from thyroflow.infra.execution.connection import silence_logs
 
     if not any((home.tls / name).exists() for name in certificates.FILES):
-        issue_certificates(home.tls)
+        certificates.issue_certificates(home.tls)
         say(f"Issued certificates. Copy {home.tls} to each machine of the cluster.")
     tls = certificates.security(home.tls)
     try:
@@ -41,7 +38,7 @@ def run_scheduler(home: Home, host: str, port: int, say: Callable[[str], None]) 
             say(f"Listening. Join with `thyroflow worker {scheduler.address}`.")
             await scheduler.finished()
 
-    quieten()
+    silence_logs()
     asyncio.run(listen())
 
 
@@ -72,40 +69,36 @@ def run_worker(
     devices = machine.gpus() if gpu else []
     if gpu and not devices:
         raise SettingsError("No GPU was found. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
-    plan = machine.plan(home.settings, devices, processes)
+    cpus = machine.cpu_processes(processes or home.settings.workers, devices)
 
     async def work() -> None:
-        async with machine.workers(address, tls, plan) as workers:
-            say(f"Joined {address} with {plan.processes} CPU and {len(devices)} GPU processes.")
+        async with machine.workers(
+            address, tls, cpus, devices, home.settings.worker_memory
+        ) as workers:
+            say(f"Joined {address} with {cpus} CPU and {len(devices)} GPU processes.")
             ends = [asyncio.create_task(worker.finished()) for worker in workers]
             while not (await asyncio.wait(ends, timeout=86_400, return_when="FIRST_COMPLETED"))[0]:
-                await asyncio.to_thread(mirror.forget_unused, home.path)
+                await asyncio.to_thread(mirror.evict_unused, home.path)
 
     _require_same_release(address, home)
-    with replaced({"THYROFLOW_HOME": str(home.path)}):
+    os.environ["THYROFLOW_HOME"] = str(home.path)
+    while True:
+        with suppress(OSError):
+            asyncio.run(work())
+        say("Lost the scheduler. Waiting for it to come back.")
         while True:
-            with suppress(OSError):
-                asyncio.run(work())
-            say("Lost the scheduler. Waiting for it to come back.")
-            while True:
-                time.sleep(_REJOIN_SECONDS)
-                with suppress(ServiceError):
-                    _require_same_release(address, home)
-                    break
+            time.sleep(_REJOIN_SECONDS)
+            with suppress(ServiceError):
+                _require_same_release(address, home)
+                break
 
 
 def _require_same_release(address: str, home: Home) -> None:
-    from thyroflow.infra.execution import connection
-    from thyroflow.infra.execution.machine import RELEASE_KEY
+    from thyroflow.infra.execution.connection import Connection
 
-    client = connection.connect(address, home.tls)
-    try:
+    with closing(Connection(address, home.tls, print)) as connection:
         # A scheduler that thyroflow did not start has no release. Commands check for themselves.
-        theirs = client.get_metadata([RELEASE_KEY], default=RELEASE)
-    except OSError:
-        raise connection.unreachable(address) from None
-    finally:
-        client.close()
+        theirs = connection.release or RELEASE
     if theirs != RELEASE:
         raise SettingsError(
             f"This machine has thyroflow {RELEASE}, and the cluster runs {theirs}. "

@@ -1,17 +1,19 @@
-"""The processes of one Dask worker: at most one for each of its threads, started on demand."""
+"""The processes of one Dask worker: started on demand, and reused."""
 
 import os
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 
 import psutil
 from distributed import Worker
 from distributed.system import MEMORY_LIMIT
 
-from thyroflow.infra.execution.process import Limits, Process
+from thyroflow.infra import private_api
+from thyroflow.infra.execution.process import Process, ProcessLimits
 from thyroflow.infra.execution.reaper import ProcessReaper
 
 _DEFAULT_SHARE = 0.8
@@ -24,8 +26,12 @@ class Pool:
     def __init__(self, worker: Worker, memory: int | None = None, gpu: str | None = None) -> None:
         """`gpu` is the device that the processes see: "" for none, None for the worker's own."""
         self._memory = memory or int(_DEFAULT_SHARE * MEMORY_LIMIT)
-        self._fair_memory = self._memory // worker.state.nthreads
-        self._variables = {"THYROFLOW_IMPORT_PATH": os.pathsep.join(_import_path())}
+        threads = private_api.worker_capacity(worker).threads
+        # Tasks that have seceded still count here, so only urgent work gets an extra process.
+        self._slots = threading.Semaphore(threads)
+        self._fair_memory = self._memory // threads
+        paths = [os.environ.get("THYROFLOW_IMPORT_PATH", ""), *sys.path]
+        self._variables = {"THYROFLOW_IMPORT_PATH": os.pathsep.join(paths)}
         if gpu is not None:
             self._variables["CUDA_VISIBLE_DEVICES"] = gpu
         # Gloo would otherwise listen at whatever address the machine's name resolves to.
@@ -35,45 +41,52 @@ class Pool:
         self._reaper = ProcessReaper()
         self._idle: list[Process] = []
         self._lock = threading.Lock()
-        self._closed = False
-        worker.extensions["thyroflow"] = self
+        self.closed = False
+        private_api.extensions(worker)["thyroflow"] = self
 
     @staticmethod
     def of(worker: Worker) -> "Pool":
         """The worker's pool. One that thyroflow did not start gets it on first use."""
         with _attaching:
-            pool: Pool | None = worker.extensions.get("thyroflow")
-            return pool or Pool(worker, worker.memory_manager.memory_limit)
+            pool: Pool | None = private_api.extensions(worker).get("thyroflow")
+            return pool or Pool(worker, private_api.worker_capacity(worker).memory)
 
-    def limits(self, cancelled: Callable[[], bool], seconds: float | None, alone: bool) -> Limits:
+    def limits(
+        self, cancelled: Callable[[], bool], seconds: float | None, alone: bool
+    ) -> ProcessLimits:
         fair = self._memory if alone else self._fair_memory
-        return Limits(lambda: self._closed or cancelled(), self._memory, fair, seconds)
+        return ProcessLimits(cancelled, self._memory, fair, seconds)
 
     @contextmanager
-    def process(self, token: str, fresh: bool = False) -> Iterator[Process]:
-        """An idle process, if possible one that has loaded `token`.
+    def process(
+        self, name: str, urgent: bool, cancelled: Callable[[], bool], fresh: bool = False
+    ) -> Iterator[Process]:
+        """An idle process, if possible one that has loaded the work `name`.
 
         `fresh` ends the idle ones instead, with whatever memory earlier items left in them.
         """
-        with self._lock:
-            while fresh and self._idle:
-                self._idle.pop().kill()
-            self._idle = sorted((p for p in self._idle if p.alive), key=lambda p: p.loaded == token)
-            if not self._reaper.alive:
-                self._reaper = ProcessReaper()
-            process = self._idle.pop() if self._idle else Process(self._reaper, self._variables)
-        try:
-            yield process
-        except BaseException:
-            process.kill()
-            raise
-        with self._lock:
-            self._idle.append(process)
+        while not (urgent or self._slots.acquire(timeout=0.05)):
+            if cancelled():
+                raise CancelledError
+        with ExitStack() as slot:
+            if not urgent:
+                slot.callback(self._slots.release)
+            with self._lock:
+                while fresh and self._idle:
+                    self._idle.pop().kill()
+                alive = (process for process in self._idle if process.alive)
+                self._idle = sorted(alive, key=lambda process: process.loaded == name)
+                if not self._reaper.alive:
+                    self._reaper = ProcessReaper()
+                process = self._idle.pop() if self._idle else Process(self._reaper, self._variables)
+            try:
+                yield process
+            except BaseException:
+                process.kill()
+                raise
+            with self._lock:
+                self._idle.append(process)
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         self._reaper.close()
-
-
-def _import_path() -> list[str]:
-    return [os.environ.get("THYROFLOW_IMPORT_PATH", ""), *sys.path]

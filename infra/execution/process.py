@@ -1,4 +1,4 @@
-"""Watching over one worker process.
+"""Supervising one worker process.
 
 Work never runs in Dask's own process. So Dask stays responsive when native code holds the GIL,
 and a crash, a hang or a leak is pinned on exactly one item.
@@ -16,12 +16,12 @@ from dataclasses import dataclass
 import psutil
 
 from thyroflow.infra.execution.child import OUT_OF_MEMORY
-from thyroflow.infra.execution.messages import Call, Ended, Load, Metric, Outcome, Pickled, Returned
+from thyroflow.infra.execution.messages import Call, Died, LogMetric, Outcome
 from thyroflow.infra.execution.reaper import ProcessReaper, kill_tree
 from thyroflow.infra.settings import verbose
 
-_LOOK_SECONDS = 0.05
-_SCARCE_SHARE = 0.04
+_POLL_SECONDS = 0.05
+_LOW_MEMORY_SHARE = 0.04
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -33,7 +33,7 @@ _THREAD_COUNTS = (
 
 
 @dataclass(frozen=True)
-class Limits:
+class ProcessLimits:
     cancelled: Callable[[], bool]
     memory: int
     """Resident bytes."""
@@ -45,7 +45,7 @@ class Limits:
 class Process:
     def __init__(self, reaper: ProcessReaper, variables: Mapping[str, str]) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
-        # Native readers print the paths of the files that they dislike.
+        # Native readers print the paths of the files that they cannot read.
         output = 2 if verbose() else subprocess.DEVNULL
         with theirs:
             self._process = reaper.spawn(
@@ -63,43 +63,37 @@ class Process:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def load(self, token: str, work: Pickled, limits: Limits) -> Outcome | None:
-        """Have the process keep `work`, unless it does. Returns only what went wrong."""
-        if self.loaded != token:
-            self.loaded = None
-            if not isinstance(outcome := self.ask(Load(work), limits), Returned):
-                return outcome
-            self.loaded = token
-        return None
-
-    def ask(
-        self, request: Load | Call, limits: Limits, relay: Callable[[Metric], None] | None = None
+    def request(
+        self,
+        message: bytes | Call,
+        limits: ProcessLimits,
+        log_metric: LogMetric | None = None,
     ) -> Outcome:
-        started = looked = time.monotonic()
+        started = polled = time.monotonic()
         try:
-            self._pipe.send(request)
+            self._pipe.send(message)
             while True:
-                if self._pipe.poll(_LOOK_SECONDS):
-                    answer: Outcome | Metric = self._pipe.recv()
-                    if not isinstance(answer, Metric):
+                if self._pipe.poll(_POLL_SECONDS):
+                    answer = self._pipe.recv()
+                    if isinstance(answer, Outcome):
                         return answer
-                    if relay:
-                        relay(answer)
+                    if log_metric:
+                        log_metric(*answer)
                 elif not self.alive:
-                    return self._cause_of_death()
-                if (now := time.monotonic()) - looked >= _LOOK_SECONDS:
-                    looked = now
-                    timed = now - started if isinstance(request, Call) else 0
-                    if reason := self._excess(limits, timed):
+                    return self._exit_reason()
+                if (now := time.monotonic()) - polled >= _POLL_SECONDS:
+                    polled = now
+                    timed = now - started if isinstance(message, Call) else 0
+                    if reason := self._exceeded(limits, timed):
                         self.kill()
-                        return Ended(reason)
+                        return Died(reason)
         except (EOFError, OSError):
-            return self._cause_of_death()
+            return self._exit_reason()
 
     def kill(self) -> None:
         kill_tree(self._process)
 
-    def _excess(self, limits: Limits, seconds: float) -> str | None:
+    def _exceeded(self, limits: ProcessLimits, seconds: float) -> str | None:
         if limits.cancelled():
             return "was cancelled"
         if limits.seconds is not None and seconds > limits.seconds:
@@ -112,18 +106,18 @@ class Process:
                 return f"needed more memory than the limit of {limits.memory / 1e9:.3g} GB"
             if held > limits.fair_memory:
                 machine = psutil.virtual_memory()
-                if machine.available < _SCARCE_SHARE * machine.total:
+                if machine.available < _LOW_MEMORY_SHARE * machine.total:
                     return "ran out of memory"
         return None
 
-    def _cause_of_death(self) -> Ended:
+    def _exit_reason(self) -> Died:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         self.kill()
         code = self._process.returncode
         if code == OUT_OF_MEMORY:
-            return Ended("ran out of memory")
+            return Died("ran out of memory")
         if -code in (signal.SIGKILL, signal.SIGTERM):
-            return Ended("was killed on every try, most likely for lack of memory", outside=True)
+            return Died("was killed on every try, most likely for lack of memory", external=True)
         cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-        return Ended(f"crashed its process ({cause})")
+        return Died(f"crashed its process ({cause})")

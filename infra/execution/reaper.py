@@ -1,7 +1,7 @@
 """Child processes that cannot outlive their parent, even one that gets SIGKILL.
 
 The parent starts this file as a small process of its own, and puts its children in that
-process's group. When the parent is gone, the guardian kills the group.
+process's group. When the parent is gone, the reaper kills the group.
 """
 
 import os
@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class ProcessReaper:
@@ -76,13 +76,13 @@ def kill_tree(process: "subprocess.Popen[bytes]") -> None:
                 time.sleep(0.005)
 
 
-def _guard(parent: int, every_descendant: bool) -> None:
+def _reap(parent: int, every_descendant: bool) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     descendants = []
     try:
         # The pipe closes with the parent, unless a fork of the parent still holds it.
-        while not select.select([0], [], [], _LOOK_SECONDS)[0] and os.getppid() == parent:
+        while not select.select([0], [], [], _POLL_SECONDS)[0] and os.getppid() == parent:
             if every_descendant:
                 import psutil
 
@@ -97,4 +97,4 @@ def _guard(parent: int, every_descendant: bool) -> None:
 
 
 if __name__ == "__main__":
-    _guard(int(sys.argv[1]), sys.argv[2] == "1")
+    _reap(int(sys.argv[1]), sys.argv[2] == "1")

@@ -1,127 +1,138 @@
-"""What a command asks of a Dask worker."""
+"""The functions that run on a Dask worker."""
 
 import asyncio
+import functools
 import socket
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from distributed import Worker, get_worker
+from distributed import Worker, get_worker, secede
 
-from thyroflow.infra import storage
+from thyroflow.infra import private_api, storage
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.execution.messages import Call, Ended, Metric, Outcome, Pickled, Returned
+from thyroflow.infra.execution.messages import Call, Died, Outcome, Pickled, Returned
 from thyroflow.infra.execution.pool import Pool
+from thyroflow.infra.execution.process import Process, ProcessLimits
 from thyroflow.infra.release import RELEASE
 
 BATCH_SECONDS = 1.0
+URGENT = "urgent"
+"""Starts the key of an urgent task."""
 
 
 @dataclass(frozen=True)
-class Batch:
-    token: str
-    """Names the function and its shared argument."""
-    items: Sequence[Pickled]
-    seconds: float | None
-    alone: bool
+class Work:
+    """What the tasks of one call have in common."""
+
+    name: str
+    urgent: bool
+    release: str
+    locations: tuple[str, ...]
+    """Those that the worker must be able to read."""
 
 
-@dataclass(frozen=True)
-class Seat:
-    """One member's part in one try at a job."""
-
-    token: str
-    job: Pickled
-    topic: str
-    group: str
-    rank: int
-    size: int
+async def describe(locations: Sequence[str], dask_worker: Worker) -> tuple[str, int, list[str]]:
+    """This worker's release, its number of GPUs, and the locations that it cannot read."""
+    gpus = private_api.worker_capacity(dask_worker).gpus
+    return RELEASE, gpus, await asyncio.to_thread(_unreadable, locations)
 
 
-def keep(work: Pickled) -> Pickled:
-    """As a task's result, `work` passes from worker to worker and goes with its command."""
-    return work
-
-
-def unseen(locations: Sequence[str]) -> list[str]:
-    def visible(location: str) -> bool:
-        try:
-            return storage.readable(location)
-        except ServiceError:
-            return False
-
-    return [location for location in locations if not visible(location)]
-
-
-async def describe(locations: Sequence[str], dask_worker: Worker) -> tuple[str, bool, list[str]]:
-    """This worker's release, whether it has a GPU, and the locations that it cannot see."""
-    has_gpu = bool(dask_worker.state.total_resources.get("GPU"))
-    return RELEASE, has_gpu, await asyncio.to_thread(unseen, locations)
-
-
-def run_batch(work: Pickled, batch: Batch) -> tuple[list[Outcome], float]:
+def run_batch(
+    items: Sequence[Pickled], seconds: float | None, alone: bool, work: Work
+) -> tuple[list[Outcome], float]:
     """The outcomes of the first items, and the seconds that they took.
 
     Stops at the first failure, and when time is up, so that slow items get shared out.
     """
-    pool = Pool.of(get_worker())
-    limits = pool.limits(_cancellation(), batch.seconds, batch.alone)
+    pool, cancelled = _pool_and_watcher(work)
+    limits = pool.limits(cancelled, seconds, alone)
     outcomes: list[Outcome] = []
-    with pool.process(batch.token, fresh=batch.alone) as process:
-        if failure := process.load(batch.token, work, limits):
-            # No item is to blame for a process that ended before it saw one.
-            return [] if isinstance(failure, Ended) else [failure], 0
+    with pool.process(work.name, work.urgent, cancelled, fresh=alone) as process:
+        if failure := _load(process, work, limits):
+            # No item is to blame for a process that died before it saw one.
+            return [] if isinstance(failure, Died) else [failure], 0
         started = time.monotonic()
-        for item in batch.items:
-            outcomes.append(process.ask(Call(item), limits))
+        for item in items:
+            outcomes.append(process.request(Call(item), limits))
             late = time.monotonic() - started > 2 * BATCH_SECONDS
             if late or not isinstance(outcomes[-1], Returned):
                 break
-    if limits.cancelled() and isinstance(outcomes[-1], Ended):
+    if cancelled() and isinstance(outcomes[-1], Died):
         outcomes.pop()  # This worker is closing, which is not the item's fault.
     return outcomes, time.monotonic() - started
 
 
-_rendezvous: dict[str, str | None] = {}
+_rendezvous: dict[str, str] = {}
 
 
-def begin(group: str, rendezvous: str) -> None:
-    """Let this worker's members of `group` start, now that all of the group have a thread."""
-    if group in _rendezvous:
-        _rendezvous[group] = rendezvous
+def start_group(group: str, rendezvous: str) -> None:
+    _rendezvous[group] = rendezvous
 
 
-def run_member(work: Pickled, seat: Seat) -> Outcome:
-    worker, cancelled = get_worker(), _cancellation()
-    pool = Pool.of(worker)
+def run_rank(job: Pickled, group: str, rank: int, size: int, work: Work) -> Outcome | None:
+    worker, (pool, cancelled) = get_worker(), _pool_and_watcher(work)
     limits = pool.limits(cancelled, None, alone=True)
 
-    def relay(metric: Metric) -> None:
-        worker.log_event(seat.topic, ("metric", metric.name, metric.value, metric.step))
+    def relay(*metric: object) -> None:
+        worker.log_event(work.name, ("metric", *metric))
 
-    rendezvous: str | None = ""
-    if seat.size > 1:
-        _rendezvous.setdefault(seat.group, None)
-        with socket.create_server((worker.ip, 0)) as free:
-            offer = f"{worker.ip}:{free.getsockname()[1]}"
-        worker.log_event(seat.topic, ("ready", seat.group, seat.rank, offer))
-        while not (rendezvous := _rendezvous[seat.group]):
-            if limits.cancelled():
-                return Ended("was cancelled")
-            time.sleep(0.01)
-    with pool.process(seat.token) as process:
-        outcome = process.load(seat.token, work, limits) or process.ask(
-            Call(seat.job, (seat.rank, seat.size, rendezvous or "")), limits, relay
-        )
+    with pool.process(work.name, work.urgent, cancelled) as process:
+        if size > 1:
+            with socket.create_server((worker.ip, 0)) as free:
+                address = f"{worker.ip}:{free.getsockname()[1]}"
+            worker.log_event(work.name, ("ready", group, rank, worker.address, address))
+            while group not in _rendezvous:
+                if cancelled():
+                    return None
+                time.sleep(0.01)
+        call = Call(job, (rank, size, _rendezvous.get(group, "")))
+        outcome = _load(process, work, limits) or process.request(call, limits, relay)
         if not isinstance(outcome, Returned):
             process.kill()  # It may be left inside a process group.
-    return (
-        outcome if seat.rank == 0 or not isinstance(outcome, Returned) else Returned(Pickled(None))
-    )
+            return outcome
+    return Returned(Pickled(None)) if rank else outcome
 
 
-def _cancellation() -> Callable[[], bool]:
-    """Tells whether the command has given up on the task of this thread, or has died."""
+def _load(process: Process, work: Work, limits: ProcessLimits) -> Outcome | None:
+    """Give the process the function and its shared argument. Returns only what went wrong."""
+    if process.loaded != work.name:
+        process.loaded = None
+        shared = private_api.replica(get_worker(), f"{work.name}_shared").getvalue()
+        if not isinstance(outcome := process.request(shared, limits), Returned):
+            return outcome
+        process.loaded = work.name
+    return None
+
+
+def _unreadable(locations: Sequence[str]) -> list[str]:
+    try:
+        return [location for location in locations if not storage.readable(location)]
+    except ServiceError:
+        return list(locations)
+
+
+@functools.lru_cache(maxsize=16)
+def _require_fit(work: Work) -> None:
+    """Dask may give a task to a new worker before the client has checked that worker."""
+    if work.release != RELEASE or _unreadable(work.locations):
+        raise ServiceError("This worker has another release, or cannot read the data.")
+
+
+def _pool_and_watcher(work: Work) -> tuple[Pool, Callable[[], bool]]:
+    """The worker's pool, and a function to poll that says whether this task is cancelled.
+
+    Dask's priorities do not preempt. So when urgent work finds every thread taken, polling also
+    makes this task secede: it carries on, and no longer counts against the worker's threads.
+    """
+    _require_fit(work)
     worker = get_worker()
-    task = worker.state.tasks[worker.get_current_task()]
-    return lambda: task.state == "cancelled"
+    pool, key = Pool.of(worker), worker.get_current_task()
+
+    def cancelled() -> bool:
+        state = private_api.task_state(worker, key)
+        if state == "executing" and not work.urgent and private_api.starved(worker, URGENT):
+            secede()
+        return state == "cancelled" or pool.closed
+
+    return pool, cancelled

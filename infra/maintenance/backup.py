@@ -1,4 +1,4 @@
-"""A whole home in one file, taken while it runs, and back."""
+"""Backing up a running home to one file, and restoring it."""
 
 import gzip
 import os

@@ -41,15 +41,15 @@ class Probe:
     url: str
     path: str
     """One that needs credentials."""
-    sign_in: str | None = field(repr=False)
+    credentials: str | None = field(repr=False)
     """`user:password`."""
     settings: str
     """The names of the settings that hold the credentials."""
 
     def require(self, seconds: float) -> None:
         request = urllib.request.Request(self.url + self.path)
-        if self.sign_in:
-            token = base64.b64encode(self.sign_in.encode()).decode()
+        if self.credentials:
+            token = base64.b64encode(self.credentials.encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {token}")
         try:
             urllib.request.build_opener().open(request, timeout=seconds).close()

@@ -33,11 +33,11 @@ _FOREIGN = ("PREFECT_", "MLFLOW_", "_MLFLOW_", "DASK_", "OTEL_")
 class Launcher:
     def __init__(self, home: Home, endpoints: Endpoints, lock: int, serving: bool) -> None:
         self._home = home
-        self._sign_in = f"{endpoints.username}:{endpoints.password.get_secret_value()}"
+        self._credentials = f"{endpoints.username}:{endpoints.password.get_secret_value()}"
         self._serving = serving
         self._reaper = ProcessReaper([lock], every_descendant=serving)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        mirror.forget_unused(home.path)
+        mirror.evict_unused(home.path)
         sweep(home.path)
 
     def start_server(self, name: str) -> str:
@@ -47,7 +47,7 @@ class Launcher:
         folder = self._home.reports if name == "pages" else self._home.folder(name)
         with self._listen(name) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            variables = {"THYROFLOW_SIGN_IN": self._sign_in, "THYROFLOW_OWN_URL": url}
+            variables = {"THYROFLOW_SIGN_IN": self._credentials, "THYROFLOW_OWN_URL": url}
             if self._home.settings.artifacts:
                 variables["THYROFLOW_ARTIFACTS"] = self._home.settings.artifacts
             self._spawn(name, folder, variables, [listener.fileno()])

@@ -14,14 +14,14 @@ from thyroflow.infra.services.endpoints import Endpoints
 from thyroflow.infra.storage import atomic_write
 from thyroflow.infra.storage.atomic import reporting_full_disk
 
-# A killed command's servers take a moment to let go, which is not worth a message.
+# A killed command's servers take a moment to release the lock, which is not worth a message.
 _SILENT_SECONDS = 1
 
 
 def served(home: Home) -> Endpoints | None:
     """The services of the `serve` that owns this home, if one does. Never waits."""
     with suppress(FileNotFoundError), (home.path / "served.json").open() as file:
-        if not _taken(file.fileno(), fcntl.LOCK_SH):
+        if not _try_lock(file.fileno(), fcntl.LOCK_SH):
             return Endpoints.parse(file.read())
     return None
 
@@ -30,15 +30,15 @@ def served(home: Home) -> Endpoints | None:
 def claim(home: Home, say: Callable[[str], None]) -> Iterator[int | Endpoints]:
     """Wait for the descriptor of the home's lock, or for the endpoints of a `serve`."""
     with (home.path / "lock").open("a+b", buffering=0) as lock:
-        speak_at: float | None = time.monotonic() + _SILENT_SECONDS
-        while not _taken(lock.fileno(), fcntl.LOCK_EX):
+        report_at: float | None = time.monotonic() + _SILENT_SECONDS
+        while not _try_lock(lock.fileno(), fcntl.LOCK_EX):
             if endpoints := served(home):
                 yield endpoints
                 return
-            if speak_at and time.monotonic() > speak_at:
+            if report_at and time.monotonic() > report_at:
                 holder = os.pread(lock.fileno(), 200, 0).decode() or "another command"
                 say(f"Waiting for {holder}, which is using this home.")
-                speak_at = None
+                report_at = None
             time.sleep(0.05)
         with reporting_full_disk():
             lock.truncate(0)
@@ -61,8 +61,7 @@ def announce(home: Home, endpoints: Endpoints) -> Iterator[None]:
             path.unlink(missing_ok=True)
 
 
-def _taken(descriptor: int, kind: int) -> bool:
-    """Try to take a lock, and say whether that worked."""
+def _try_lock(descriptor: int, kind: int) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:

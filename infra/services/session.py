@@ -13,9 +13,9 @@ from pydantic import SecretStr
 
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
-from thyroflow.infra.services import environment, mlflow_client, ownership, prefect_client
+from thyroflow.infra.services import clients, environment, ownership
 from thyroflow.infra.services.endpoints import Endpoints
-from thyroflow.infra.services.health import Probe
+from thyroflow.infra.services.health import Probe, is_transient
 from thyroflow.infra.services.launcher import TITLES, Launcher
 from thyroflow.infra.storage.atomic import reporting_full_disk, require_space
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Need = Literal["prefect", "mlflow", "dask"]
 
-_ANSWER_SECONDS = 15
+_PROBE_SECONDS = 15
 # Only for a server of our own that is alive: it may be migrating years of runs.
 _START_SECONDS = 600
 _ALREADY_SERVED = (
@@ -38,7 +38,6 @@ _SERVER_FAULT = {
     "mlflow": "API request to .* failed with (exception|timeout|error code 5)",
     "prefect": "Server error '5",
 }
-_CLIENT_LIBRARIES = ("prefect", "httpx", "httpcore", "websockets", "mlflow", "requests", "urllib3")
 
 
 class Services:
@@ -49,12 +48,12 @@ class Services:
         self._launcher: Launcher | None = None
         self._cluster: Cluster | None = None
         self._starting = threading.RLock()
-        self._answered: set[str] = set()
+        self._reached: set[str] = set()
         self._users = 0
         with reporting_full_disk(), ExitStack() as stack:
             claim = stack.enter_context(ownership.claim(home, say))
             # Set now, because the caller imports Prefect while the servers start.
-            variables = prefect_client.private_home(home.folder("prefect"))
+            variables = clients.prefect_home(home.folder("prefect"))
             variables |= environment.without_proxy() | {"THYROFLOW_HOME": str(home.path)}
             stack.enter_context(environment.replaced(variables))
             if isinstance(claim, Endpoints):
@@ -64,7 +63,7 @@ class Services:
             else:
                 self.endpoints = Endpoints.of(home)
                 self._launcher = Launcher(home, self.endpoints, claim, serving)
-                stack.callback(self._launcher.close, self._answered)
+                stack.callback(self._launcher.close, self._reached)
                 if serving:
                     self._start({"prefect", "mlflow", "dask", "pages"})
                     stack.enter_context(ownership.announce(home, self.endpoints))
@@ -77,8 +76,8 @@ class Services:
         url, auth = str(self.endpoints.prefect_url), _reveal(self.endpoints.prefect_auth)
         probe = Probe(TITLES["prefect"], url, "/api/admin/version", auth, "prefect_auth")
         with (
-            prefect_client.pointed_at(url, auth, self._home.folder("prefect")),
-            self._answering("prefect", probe),
+            clients.prefect_at(url, auth, self._home.folder("prefect")),
+            self._monitored("prefect", probe),
         ):
             yield
 
@@ -96,8 +95,8 @@ class Services:
             "mlflow_username and mlflow_password",
         )
         with (
-            mlflow_client.pointed_at(url, username, password) as client,
-            self._answering("mlflow", probe),
+            clients.mlflow_at(url, username, password) as client,
+            self._monitored("mlflow", probe),
         ):
             yield client
 
@@ -146,21 +145,21 @@ class Services:
         return file.read_text()
 
     @contextmanager
-    def _answering(self, name: str, probe: Probe) -> Iterator[None]:
-        """Wait for a server, and if it goes away, blame it for what its client then raises."""
-        starting = not getattr(self._home.settings, f"{name}_url") and name not in self._answered
+    def _monitored(self, name: str, probe: Probe) -> Iterator[None]:
+        """Wait for a server, and if it fails later, turn its client's error into a ServiceError."""
+        starting = not getattr(self._home.settings, f"{name}_url") and name not in self._reached
         try:
-            probe.require(_START_SECONDS if starting else _ANSWER_SECONDS)
+            probe.require(_START_SECONDS if starting else _PROBE_SECONDS)
         except ServiceError:
             if starting:
                 time.sleep(1)  # A process closes its sockets before it counts as ended.
                 self.check()
             raise
-        self._answered.add(name)
+        self._reached.add(name)
         try:
             yield
         except Exception as error:
-            if not _from_client(error):
+            if isinstance(error, ServiceError) or not is_transient(error):
                 raise
             require_space(self._home.path)
             probe.require(5)
@@ -170,17 +169,6 @@ class Services:
                     "Its database or its artifact store may be down: read its log."
                 ) from None
             raise
-
-
-def _from_client(error: BaseException | None) -> bool:
-    """Whether a client library or the network, and not thyroflow, is behind `error`."""
-    if error is None or type(error).__module__.startswith("thyroflow"):
-        return False
-    return (
-        isinstance(error, ConnectionError | TimeoutError | ExceptionGroup)
-        or type(error).__module__.startswith(_CLIENT_LIBRARIES)
-        or _from_client(error.__cause__ or error.__context__)
-    )
 
 
 def _reveal(secret: SecretStr | None) -> str | None:

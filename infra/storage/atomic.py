@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Atomic writes."""
 
 import errno
 import os
@@ -74,7 +74,7 @@ def reporting_full_disk() -> Iterator[None]:
 
 
 def require_space(folder: Path) -> None:
-    """Blame a disk that is all but full, for a server that failed without saying why."""
+    """Raise if the disk is nearly full, which a failing server does not report itself."""
     if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
         raise ServiceError(_FULL)
 

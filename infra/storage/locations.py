@@ -10,7 +10,7 @@ from stat import S_ISDIR, S_ISREG
 
 from thyroflow.infra.storage import mirror, s3
 
-_STRAYS = {".ds_store", "thumbs.db", "desktop.ini"}
+_OS_METADATA = {".ds_store", "thumbs.db", "desktop.ini"}
 _ABSENT = {errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
 
 
@@ -87,7 +87,7 @@ def fetch(location: str | Path) -> Path:
     location = str(location)
     if not location.startswith(s3.SCHEME):
         return Path(location)
-    path = mirror.place(location)
+    path = mirror.local_path(location)
     current = {mirror.copy(blob) for blob in _blobs(location)}
     for file in [file for file, _ in _walk(path)] if path.is_dir() else [path]:
         if file not in current and file.is_file():
@@ -103,8 +103,8 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _is_stray(name: str) -> bool:
-    return name.lower() in _STRAYS or name.startswith("._")
+def _is_os_metadata(name: str) -> bool:
+    return name.lower() in _OS_METADATA or name.startswith("._")
 
 
 def _blobs(address: str) -> list[s3.Blob]:
@@ -114,7 +114,7 @@ def _blobs(address: str) -> list[s3.Blob]:
         inside = s3.starting_with(address.rstrip("/") + "/")
     except (FileNotFoundError, s3.NoSuchBucketError):
         return []
-    return [blob for blob in inside if not _is_stray(blob.address.rpartition("/")[2])]
+    return [blob for blob in inside if not _is_os_metadata(blob.address.rpartition("/")[2])]
 
 
 def _walk(
@@ -132,5 +132,5 @@ def _walk(
             raise
         if S_ISDIR(found.st_mode):
             yield from _walk(path, above | {real})
-        elif S_ISREG(found.st_mode) and not _is_stray(path.name):
+        elif S_ISREG(found.st_mode) and not _is_os_metadata(path.name):
             yield path, found

@@ -16,7 +16,7 @@ def default_home() -> Path:
     return Path(os.environ.get("THYROFLOW_HOME") or "~/.thyroflow").expanduser()
 
 
-def place(address: str) -> Path:
+def local_path(address: str) -> Path:
     """Where the copy of `address` belongs. Names are kept, so that sidecar files stay together."""
     parts = address.removeprefix(s3.SCHEME).split("/")
     if ".." in parts or parts[0] in ("", "."):
@@ -26,7 +26,7 @@ def place(address: str) -> Path:
 
 def copy(blob: s3.Blob) -> Path:
     """An up-to-date copy of `blob`."""
-    path = place(blob.address)
+    path = local_path(blob.address)
     # S3 gives whole seconds. The fraction carries the ETag, so that a quick rewrite is noticed.
     version_ns = int(blob.modified) * 10**9 + zlib.crc32(blob.etag.encode()) % 10**9
     with suppress(FileNotFoundError):
@@ -42,7 +42,7 @@ def copy(blob: s3.Blob) -> Path:
     return path
 
 
-def forget_unused(home: Path) -> None:
+def evict_unused(home: Path) -> None:
     """Delete the copies that nobody has asked for in a week."""
     for path in (home / "mirror").rglob("*"):
         with suppress(FileNotFoundError):

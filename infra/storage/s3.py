@@ -79,8 +79,8 @@ def _client() -> Any:
     import boto3
     from botocore.config import Config
 
-    patience = Config(connect_timeout=4, read_timeout=12, retries={"total_max_attempts": 2})
-    return boto3.Session().client("s3", config=patience)
+    config = Config(connect_timeout=4, read_timeout=12, retries={"total_max_attempts": 2})
+    return boto3.Session().client("s3", config=config)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ class Store:
             return None
 
     def write(self, key: str, content: bytes) -> None:
-        """Store `content` whole or not at all."""
+        """Store `content` atomically."""
         if self._remote:
             s3.put(self.address(key), content)
             return

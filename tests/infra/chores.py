@@ -93,6 +93,12 @@ def add_up(folder, job, rank, size, rendezvous, log_metric):
     return job, size, total
 
 
+def train(folder, job, rank, size, rendezvous, log_metric):
+    """Holds its process until `folder` has a file named `go`."""
+    where(folder, f"{job}-{rank}-{os.getpid()}")
+    return job
+
+
 def all_reduce(shared, job, rank, size, rendezvous, log_metric):
     import torch
     import torch.distributed as group

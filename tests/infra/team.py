@@ -18,6 +18,7 @@ from tests.infra.processes import eventually, free_ports
 from thyroflow.infra.execution.reaper import kill_tree
 
 ROOT = Path(__file__).parents[2]
+IMPORT_PATH = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 BUCKET = "thyroflow"
 LOOPBACK = "127.0.0.1"
 

@@ -1,14 +1,17 @@
 import operator
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psutil
 import pytest
+from distributed import LocalCluster
 
 from tests.infra import chores
 from tests.infra.processes import alive, descendants, eventually
+from tests.infra.team import ROOT
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.execution import WorkerFailure
+from thyroflow.infra.execution import Cluster, WorkerFailure
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 
@@ -38,7 +41,6 @@ def test_results_keep_their_order_and_progress_adds_up(cluster):
     results = cluster.map(operator.add, 1000, range(3000), on_done=progress.append)
     assert results == list(range(1000, 4000))
     assert sum(progress) == 3000
-    assert cluster.size == 2
     assert cluster.map(operator.add, 0, []) == []
 
 
@@ -61,7 +63,7 @@ def test_native_libraries_get_one_thread(cluster):
         ("allocate", "ran out of memory"),
     ],
 )
-def test_a_bad_item_is_lost_alone(cluster, fault, reason):
+def test_a_bad_item_fails_alone(cluster, fault, reason):
     items = [*range(40), fault, *range(40)]
     results = cluster.map(chores.misbehave, None, items, seconds=1 if fault == "hang" else None)
     lost = results.pop(40)
@@ -126,7 +128,7 @@ def test_metrics_arrive_while_the_job_runs(cluster, tmp_path):
     assert heard == [("total", 1.0, 7)]
 
 
-def test_a_job_that_loses_a_member_starts_again(cluster, tmp_path):
+def test_a_job_that_loses_a_rank_starts_again(cluster, tmp_path):
     assert cluster.run_distributed(chores.add_up, tmp_path, ["dies"], ignore) == [("dies", 2, 1)]
     assert (tmp_path / "death").exists()
 
@@ -136,7 +138,7 @@ def test_a_job_is_not_restarted_for_ever(cluster, tmp_path):
         cluster.run_distributed(chores.add_up, tmp_path, ["always dies"], ignore)
 
 
-def test_a_members_exception_frees_the_one_that_waits_for_it(cluster, tmp_path):
+def test_a_ranks_exception_frees_the_one_that_waits_for_it(cluster, tmp_path):
     with pytest.raises(ValueError, match="a bad batch"):
         cluster.run_distributed(chores.add_up, tmp_path, ["raises"], ignore)
     assert cluster.run_distributed(chores.add_up, tmp_path, ["a"], ignore) == [("a", 2, 1)]
@@ -149,6 +151,51 @@ def test_groups_that_compete_for_all_processes_all_finish(cluster, tmp_path):
             for j in "abc"
         ]
         assert [run.result(120) for run in runs] == [[(job, 2, 1)] for job in "abc"]
+
+
+@pytest.mark.parametrize("jobs", ["a", "abcde"])
+def test_urgent_items_overtake_a_training_on_every_process(cluster, home, tmp_path, jobs):
+    address = (home.path / "dask/scheduler").read_text()
+    with (
+        closing(Cluster(address, home.path / "dask/tls", print)) as other,
+        ThreadPoolExecutor() as threads,
+    ):
+        training = threads.submit(cluster.run_distributed, chores.train, tmp_path, jobs, ignore)
+        try:
+            eventually(lambda: len(list(tmp_path.iterdir())) == 2)
+            ordinary = threads.submit(other.map, operator.add, 1, range(50))
+            for _ in range(3):
+                urgent = threads.submit(other.map, operator.add, 1, [1, 2], urgent=True)
+                assert urgent.result(30) == [2, 3]
+            # Nothing else took the room that was made, and no rank was restarted.
+            assert not ordinary.done()
+            assert len(list(tmp_path.iterdir())) == 2
+        finally:
+            (tmp_path / "go").touch()
+        assert training.result(60) == list(jobs)
+        assert ordinary.result(60) == list(range(1, 51))
+
+
+def test_an_adaptive_cluster_grows_from_no_workers(tmp_path, monkeypatch):
+    monkeypatch.setenv("THYROFLOW_IMPORT_PATH", str(ROOT))
+    with (
+        LocalCluster(
+            n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as dask,
+        closing(Cluster(dask.scheduler_address, tmp_path, print)) as cluster,
+        ThreadPoolExecutor() as thread,
+    ):
+        dask.adapt(minimum=0, maximum=2, interval="200ms")
+        assert not dask.scheduler.workers
+        results = cluster.run_distributed(chores.add_up, tmp_path, "ab", ignore)
+        assert results == [("a", 1, 0), ("b", 1, 0)]
+        eventually(lambda: not dask.scheduler.workers)
+        run = thread.submit(cluster.map, chores.where, tmp_path, range(8))
+        try:
+            eventually(lambda: len(list(tmp_path.glob("started-*"))) == 2)
+        finally:
+            (tmp_path / "go").touch()
+        assert len(set(run.result(60))) == 2
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import pytest
 
 from tests.infra.homes import new_home
 from tests.infra.processes import alive, descendants, eventually, free_ports
-from tests.infra.team import BUCKET, HERE, ROOT, s3
+from tests.infra.team import BUCKET, HERE, IMPORT_PATH, s3
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance.backup import backup, restore
@@ -34,7 +34,7 @@ with running(home, set(), print, serving=True):
 
 @contextmanager
 def command(home, code):
-    env = {"THYROFLOW_HOME": str(home.path), "PYTHONPATH": str(ROOT)}
+    env = {"THYROFLOW_HOME": str(home.path), "PYTHONPATH": IMPORT_PATH}
     log = home.path / "command.log"
     with HERE.background(sys.executable, "-uPc", PRELUDE + code, log=log, env=env) as process:
         yield process

@@ -10,10 +10,11 @@ import pytest
 
 from tests.infra import chores
 from tests.infra.processes import eventually, free_ports
-from tests.infra.team import HERE, ROOT, program
+from tests.infra.team import HERE, IMPORT_PATH, program
 from thyroflow.infra.errors import ServiceError, SettingsError
-from thyroflow.infra.execution import Cluster, crew
+from thyroflow.infra.execution import Cluster, futures
 from thyroflow.infra.execution import nodes as team
+from thyroflow.infra.execution.certificates import issue_certificates
 from thyroflow.infra.home import Home
 
 # Any connection beyond loopback, such as Dask's guess at this machine's address, ends the program.
@@ -38,7 +39,7 @@ class Site:
     def start(self, code, word, prefix=(), **variables):
         self.started += 1
         log = self.home.path / f"{self.started}.log"
-        env = {"THYROFLOW_HOME": str(self.home.path), "PYTHONPATH": str(ROOT), **variables}
+        env = {"THYROFLOW_HOME": str(self.home.path), "PYTHONPATH": IMPORT_PATH, **variables}
         command = [*prefix, sys.executable, "-uPc", PRELUDE + code]
         process = self.stack.enter_context(HERE.background(*command, log=log, env=env))
         eventually(lambda: word in log.read_text() or process.poll() is not None, 120)
@@ -83,13 +84,13 @@ def test_a_worker_without_a_certificate_is_refused(site, tmp_path):
 
 
 def test_a_worker_with_another_clusters_certificate_is_refused(site, tmp_path):
-    team.issue_certificates(tmp_path / "tls")
+    issue_certificates(tmp_path / "tls")
     with pytest.raises(SettingsError, match="do not fit the scheduler"):
         join(Home.open(tmp_path), site.address)
 
 
 def test_the_scheduler_admits_nobody_who_only_knows_its_authority(site, tmp_path):
-    team.issue_certificates(tmp_path)
+    issue_certificates(tmp_path)
     shutil.copy(site.home.tls / "ca.pem", tmp_path)
     with pytest.raises(SettingsError, match="do not fit the scheduler"):
         Cluster(site.address, tmp_path, print)
@@ -98,7 +99,7 @@ def test_the_scheduler_admits_nobody_who_only_knows_its_authority(site, tmp_path
 def test_certificates_are_private_and_never_overwritten(site):
     assert (site.home.tls / "member.key").stat().st_mode & 0o777 == 0o600
     with pytest.raises(SettingsError, match="already holds"):
-        team.issue_certificates(site.home.tls)
+        issue_certificates(site.home.tls)
 
 
 def test_a_worker_of_another_release_is_refused(site, monkeypatch):
@@ -120,7 +121,7 @@ def test_a_scheduler_that_is_down_or_whose_port_is_taken(site):
 
 
 def test_a_command_gives_no_work_to_another_release(site, monkeypatch):
-    monkeypatch.setattr(crew, "NO_WORKER_SECONDS", 1)
+    monkeypatch.setattr(futures, "NO_WORKER_SECONDS", 1)
     site.worker(
         "from thyroflow.infra.execution import worker_tasks; worker_tasks.RELEASE = '0.0.1'"
     )
@@ -135,7 +136,7 @@ def test_workers_leave_and_join_during_a_run(site, tmp_path):
         run = thread.submit(site.cluster().map, chores.where, tmp_path, range(10))
         eventually((tmp_path / "started-0").exists)
         second = site.worker()
-        eventually((tmp_path / "started-1").exists)
+        eventually(lambda: len(list(tmp_path.glob("started-*"))) == 2)
         first.kill()
         (tmp_path / "go").touch()
         assert run.result(60)[1:] == [second.pid] * 9
@@ -151,16 +152,59 @@ def test_gpu_work_goes_to_gpu_workers_which_each_see_one_device(site):
     assert cluster.run_distributed(chores.add_up, None, ["a"], print) == [("a", 2, 1)]
 
 
+def test_urgent_gpu_work_shares_the_gpu_of_a_training(site, tmp_path):
+    site.worker(gpu=True, CUDA_VISIBLE_DEVICES="3")
+    names, other = ["CUDA_VISIBLE_DEVICES"] * 2, site.cluster()
+    with ThreadPoolExecutor() as threads:
+        threads.submit(site.cluster().run_distributed, chores.train, tmp_path, "ab", print)
+        try:
+            eventually(lambda: list(tmp_path.iterdir()))
+            urgent = threads.submit(other.map, chores.variable, None, names, gpu=True, urgent=True)
+            assert urgent.result(30) == ["3", "3"]
+        finally:
+            (tmp_path / "go").touch()
+
+
+def test_a_group_that_loses_a_worker_goes_on_with_the_other(site, tmp_path):
+    first, _ = site.worker(), site.worker()
+    with ThreadPoolExecutor() as thread:
+        run = thread.submit(site.cluster().run_distributed, chores.train, tmp_path, "a", print)
+        try:
+            eventually(lambda: len(list(tmp_path.iterdir())) == 2)
+            first.kill()
+            eventually(lambda: len(list(tmp_path.glob("started-a-0-*"))) == 2)
+        finally:
+            (tmp_path / "go").touch()
+        assert run.result(60) == ["a"]
+
+
+@pytest.mark.slow
+def test_a_worker_that_joins_during_a_run_is_checked_before_it_works(site, tmp_path):
+    (share := tmp_path / "share").mkdir()
+    (share / "MRN1.nii").write_text("x")
+    (tmp_path / "go").touch()
+    cluster, hide = site.cluster(), 'mount -t tmpfs none "$0" && exec "$@"'
+    cluster.require_sight([share / "MRN1.nii"])
+    with ThreadPoolExecutor() as thread:
+        run = thread.submit(cluster.map, chores.where, tmp_path, ["MRN2", "MRN3"])
+        unshare = [program("unshare"), "--map-root-user", "--mount", "sh", "-c", hide, share]
+        site.worker(prefix=unshare)
+        eventually(lambda: site.said)
+        mounted = site.worker()
+        assert run.result(60) == [mounted.pid] * 2
+    assert not [log for log in site.home.path.glob("*.log") if "MRN" in log.read_text()]
+
+
 @pytest.mark.slow
 def test_a_late_joiner_that_cannot_see_the_data_gets_no_work(site, tmp_path):
     (share := tmp_path / "share").mkdir()
     (share / "MRN1.nii").write_text("x")
     (tmp_path / "go").touch()
-    sighted, cluster = site.worker(), site.cluster()
+    mounted, cluster = site.worker(), site.cluster()
     cluster.require_sight([share / "MRN1.nii", tmp_path / "absent" / "everywhere.nii"])
     hide = 'mount -t tmpfs none "$0" && exec "$@"'
     site.worker(prefix=[program("unshare"), "--map-root-user", "--mount", "sh", "-c", hide, share])
-    assert set(cluster.map(chores.where, tmp_path, range(30))) == {sighted.pid}
+    assert set(cluster.map(chores.where, tmp_path, range(30))) == {mounted.pid}
     (message,) = site.said
     assert "was refused: it cannot read 1 of 2" in message
     assert "MRN1" not in message
@@ -186,7 +230,7 @@ def test_a_cluster_that_a_team_runs_with_dasks_own_commands(tmp_path):
     (port,) = free_ports(1)
     dask, address = program("dask"), f"tcp://127.0.0.1:{port}"
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    log, env = tmp_path / "log", {"PYTHONPATH": str(ROOT)}
+    log, env = tmp_path / "log", {"PYTHONPATH": IMPORT_PATH}
     with (
         HERE.background(dask, "scheduler", "--port", port, *quiet, log=log),
         HERE.background(dask, "worker", address, "--nthreads", 2, *quiet, log=log, env=env),

@@ -10,13 +10,15 @@ from thyroflow.infra.storage import atomic_write
 
 
 async def main() -> None:
-    tls = security(Path("tls"))
-    async with machine.scheduler("127.0.0.1", 0, tls) as scheduler:
-        plan = machine.plan(Settings(), machine.gpus())
-        async with machine.workers(scheduler.address, tls, plan):
-            with atomic_write(Path("scheduler").absolute()) as draft:
-                draft.write_text(scheduler.address)
-            await scheduler.finished()
+    tls, settings, devices = security(Path("tls")), Settings(), machine.gpus()
+    cpus = machine.cpu_processes(settings.workers, devices)
+    async with (
+        machine.scheduler("127.0.0.1", 0, tls) as scheduler,
+        machine.workers(scheduler.address, tls, cpus, devices, settings.worker_memory),
+    ):
+        with atomic_write(Path("scheduler").absolute()) as draft:
+            draft.write_text(scheduler.address)
+        await scheduler.finished()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,28 @@
 """Serving a web application on a socket that the command opened, behind the home's password."""
 
 import base64
+import gc
 import hmac
 import os
 import socket
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import uvicorn
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Imports make many objects and little garbage, so collecting only slows them down."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def protected(app: ASGIApp) -> ASGIApp:
