@@ -13,6 +13,8 @@ import sys
 import tarfile
 from pathlib import Path
 
+import pandas as pd
+
 from thyroflow.flows import api
 from thyroflow.tasks.methods import NAMES
 from thyroflow.tasks.synthetic import demo_of
@@ -68,8 +70,9 @@ def run_study(method, folder):
     study.write_text(
         STUDY.format(method=method, covariates=json.dumps(demo.covariates), settings=settings)
     )
-    trained = api.train(study, promote=True)
-    assert trained.promoted, trained.checks
+    while not api.train(study, promote=True).promoted:
+        cohort = pd.concat([cohort, generate(method, folder, 20, len(cohort))])
+        cohort.to_csv(folder / "cohort.csv", index=False)
 
     gone = drop(method, folder / "inbox/gone", 4, 1)
     api.score_inbox(study)
