@@ -19,10 +19,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import DATA, wall_seconds
 from thyroflow.flows import api
-from thyroflow.flows.desk import Desk
+from thyroflow.flows.context import StudyContext
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
-from thyroflow.registry.schema import scores
+from thyroflow.registry.scores import ScoreRecord
 from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.synthetic import clinical
 from thyroflow.tasks.synthetic.study import write_study
@@ -99,23 +99,23 @@ def workers() -> None:
 
 
 @contextmanager
-def champion() -> Iterator[Desk]:
+def champion() -> Iterator[StudyContext]:
     with services(2) as home:
         study = write_study(home / "study", "clinical")
         api.train(study, promote=True, home=home)
         api.score_inbox(study, home=home)
-        yield Desk.open(study, home)
+        yield StudyContext.open(study, home)
 
 
-def night(desk: Desk, cases: int, seed: int) -> float:
-    inbox = desk.study.schedule.inbox
+def night(context: StudyContext, cases: int, seed: int) -> float:
+    inbox = context.study.schedule.inbox
     clinical.generate(inbox, cases, seed).head(cases).to_csv(inbox / f"{seed}.csv", index=False)
-    return wall_seconds(lambda: api.score_inbox(desk.study, home=desk.home.path))
+    return wall_seconds(lambda: api.score_inbox(context.study, home=context.home.path))
 
 
 def rows() -> None:
-    with champion() as desk:
-        few, many = night(desk, 10_000, 2), night(desk, 100_000, 3)
+    with champion() as context:
+        few, many = night(context, 10_000, 2), night(context, 100_000, 3)
     print(
         f"10,000 clinical cases score in {few:.1f} s and 100,000 in {many:.1f} s: "
         f"{many / few:.1f} times as long (target: at most 12)"
@@ -125,16 +125,17 @@ def rows() -> None:
 def history() -> None:
     def typical(first: int) -> float:
         """Of nights that compare as many recent cases for drift."""
-        return sorted([night(desk, 100, seed) for seed in range(first, first + 23)][14:])[4]
+        return sorted([night(context, 100, seed) for seed in range(first, first + 23)][14:])[4]
 
-    with champion() as desk:
+    with champion() as context:
         young = typical(2)
-        with desk.write() as book:
+        with context.write() as tx:
+            scores = ScoreRecord.__table__
             kept = [column for column in scores.c if column.name != "id"]
-            while (count := book.connection.scalar(sa.func.count(scores.c.id))) < 1_000_000:
+            while (count := tx.session.connection().scalar(sa.func.count(scores.c.id))) < 1_000_000:
                 copies = [c + f"-{count}" if c.name.endswith("_id") else c for c in kept]
                 more = sa.select(*copies).limit(1_000_000 - count)
-                book.connection.execute(scores.insert().from_select(kept, more))
+                tx.session.connection().execute(scores.insert().from_select(kept, more))
         old = typical(100)
     print(
         f"A night of 100 cases takes {young:.2f} s in a new ledger and {old:.2f} s after a million "

@@ -1,1 +1,1 @@
-"""What runs: the Prefect flows and the command line."""
+"""The Prefect flows, one per file, and the ways to start them."""

@@ -3,27 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from thyroflow.flows.check import check
-from thyroflow.flows.demo import demo
-from thyroflow.flows.desk import Location, open_home
-from thyroflow.flows.desk import as_study as load_study
-from thyroflow.flows.explain import explain
-from thyroflow.flows.extract import extract
-from thyroflow.flows.history import history
-from thyroflow.flows.init import init
-from thyroflow.flows.outcomes import outcomes
-from thyroflow.flows.promote import promote
-from thyroflow.flows.prune import prune
-from thyroflow.flows.retrain import retrain
-from thyroflow.flows.rollback import rollback
-from thyroflow.flows.score import score
-from thyroflow.flows.score_inbox import score_inbox
-from thyroflow.flows.serve import serve
-from thyroflow.flows.status import status
+from thyroflow.flows.commands.check import check
+from thyroflow.flows.commands.demo import demo
+from thyroflow.flows.commands.features import extract, tile
+from thyroflow.flows.commands.history import history
+from thyroflow.flows.commands.init import init
+from thyroflow.flows.commands.outcomes import outcomes
+from thyroflow.flows.commands.prune import prune
+from thyroflow.flows.commands.scoring import explain, score, score_inbox
+from thyroflow.flows.commands.serve import serve
+from thyroflow.flows.commands.status import status
+from thyroflow.flows.commands.versions import promote, retrain, rollback, train, validate
+from thyroflow.flows.context import Location, load_study, open_home
 from thyroflow.flows.terminal import say
-from thyroflow.flows.tile import tile
-from thyroflow.flows.train import train
-from thyroflow.flows.validate import validate
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.services import running
 from thyroflow.tasks.core.errors import DamagedError, InputError

@@ -1,48 +1,34 @@
-"""The feature table of the cohort, or of other cases."""
+"""The flow `extract`: the feature table of the cohort, or of other cases."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from thyroflow.flows.desk import Desk, Location, StudySource
-from thyroflow.flows.results import Extracted
-from thyroflow.flows.session import with_prefect
-from thyroflow.flows.stages import in_flow, stage
+from prefect import flow
+
+from thyroflow.flows.orchestration.stages import Private
+from thyroflow.flows.results.features import Extracted
+from thyroflow.flows.runs import open_run
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.outbox import check_out, write_out
-from thyroflow.flows.steps.reading import Cases, as_source, open_cohort
-from thyroflow.flows.steps.workers import Workers
+from thyroflow.flows.steps.tables import write_output
+from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.scoring.feature_table import covariate_table, feature_names
 from thyroflow.tasks.scoring.score import extraction_table
 
 
-def extract(
-    study: StudySource,
-    cases: Cases | None = None,
-    *,
-    out: Location | None = None,
-    home: Location | None = None,
-) -> Extracted:
-    """The rows are the result's `table`, and are written only if `out` is given."""
-    desk = Desk.open(study, home)
-    source = None if cases is None else as_source(cases)
-    file = None if out is None else Path(out).absolute()
-    if file:
-        check_out(file, desk.study.cohort.table, *([] if source is None else [source]))
-    desk, cohort = open_cohort(desk, source)
-    with with_prefect(desk.home) as services:
-        extraction = Extraction(desk.study.extractor, Workers(desk.home, services.cluster))
-        measured = in_flow(
-            "extract", desk.name, lambda: stage("extract", extraction.run, cohort.cases)
+@flow(name="extract", flow_run_name="extract {study}", validate_parameters=False)
+def extract(study: str, rows: Private[Sequence[Case]], out: Private[Path | None]) -> Extracted:
+    """Extract the cases' features."""
+    with open_run(study) as run:
+        cases = Extraction(run.extractor, run.workers).run(rows.value)
+        values = [{} if case.problem else case.values for case in cases]
+        table = extraction_table(cases, covariate_table(values, run.cohort.schema))
+        write_output(table, out.value)
+        rejected = sum(case.problem is not None for case in cases)
+        return Extracted(
+            study=study,
+            extracted=len(cases) - rejected,
+            rejected=rejected,
+            features=len(feature_names(cases)),
+            out=out.value,
+            table=table,
         )
-    values = [{} if case.problem else case.case.values for case in measured]
-    table = extraction_table(measured, covariate_table(values, cohort.schema))
-    if file:
-        write_out(table, file)
-    rejected = sum(case.problem is not None for case in measured)
-    return Extracted(
-        study=desk.name,
-        extracted=len(measured) - rejected,
-        rejected=rejected,
-        features=len(feature_names(measured)),
-        out=file,
-        table=table,
-    )

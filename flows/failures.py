@@ -1,11 +1,55 @@
-"""What may be said of an error where patients and files must not be named."""
+"""What may be said of an error where patients and files must not be named, and its traceback."""
+
+import os
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
 
 from thyroflow.infra.errors import ServiceError
 from thyroflow.tasks.core.errors import DamagedError, InputError
 
+LOG = "logs/errors.log"
+_LOG_BYTES = 5_000_000
+_FRAME = re.compile(r'^  File ".*", line \d+, in .*\n', re.MULTILINE)
 
-def public_cause(error: Exception) -> str:
+
+def public_cause(error: BaseException) -> str:
     if isinstance(error, ServiceError | DamagedError):
         return str(error)
     kind = "Bad input" if isinstance(error, InputError) else type(error).__name__
     return f"{kind}. The command, or thyroflow status for a scheduled run, gives the details."
+
+
+def log_error(home: Path, error: Exception) -> str:
+    """Append the traceback to the home's log, once. Returns a sentence that names the log.
+
+    The sentence is empty for bad input, whose message says all, and if the disk is full.
+    """
+    if isinstance(error, InputError):
+        return ""
+    log, pointer = home / LOG, f"The traceback is in {LOG} in the home."
+    if pointer in getattr(error, "__notes__", ()):
+        return pointer
+    with suppress(OSError):
+        log.parent.mkdir(exist_ok=True)
+        if log.exists() and log.stat().st_size > _LOG_BYTES:
+            log.replace(log.with_suffix(".old"))
+        with open(log, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC\n{''.join(_frames(error))}\n")
+        error.add_note(pointer)
+        return pointer
+    return ""
+
+
+def _frames(error: BaseException) -> Iterator[str]:
+    """A traceback without the messages, which may quote a patient's ID or a path."""
+    if earlier := error.__cause__ or error.__context__:
+        yield from _frames(earlier)
+    yield "Traceback (most recent call last):\n"
+    yield from traceback.format_tb(error.__traceback__)
+    # An error from a worker carries that process's traceback as a note.
+    yield from _FRAME.findall("\n".join(getattr(error, "__notes__", ())))
+    yield f"{type(error).__name__}: {public_cause(error)}\n"

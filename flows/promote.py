@@ -1,47 +1,38 @@
-"""Make a version the champion."""
+"""The flow `promote`: make a version the champion."""
 
-from thyroflow.flows.desk import Desk, Location, StudySource
-from thyroflow.flows.results import Promoted
-from thyroflow.flows.session import Session, run_flow
-from thyroflow.flows.stages import stage
-from thyroflow.flows.steps.promoting import promote_version
-from thyroflow.flows.steps.review import review
-from thyroflow.registry.promotion import Reign
-from thyroflow.registry.versions import deciding_verdict, find_version
-from thyroflow.tasks.core.errors import InputError
+from typing import Any
+
+from prefect import flow
+
+from thyroflow.flows.orchestration.stages import Private
+from thyroflow.flows.results.versions import Promoted
+from thyroflow.flows.runs import open_run
+from thyroflow.flows.steps.monitoring import publish
+from thyroflow.flows.steps.promotion import promote_version
+from thyroflow.flows.steps.scoring import load_for_scoring
+from thyroflow.registry.versions import deciding_verdict
 
 
-def promote(
-    study: StudySource,
-    *,
-    version: int | None = None,
-    override: str | None = None,
-    home: Location | None = None,
-) -> Promoted:
-    if override is not None and not override.strip():
-        raise InputError("--override needs a reason, which is kept with the version.")
-    desk = Desk.open(study, home)
-    with desk.read() as book:
-        number = find_version(book, version).number
-        Reign.of(book).refuse_withdrawn(number)
-
-    def flow(session: Session) -> Promoted:
-        stage("load", session.load, number)
-        refusal = promote_version(session, number, override)
-        session.mirror()
-        stage("review", review, desk)
-        with desk.read() as book:
-            reign, verdict = Reign.of(book), deciding_verdict(book, number)
+@flow(name="promote", flow_run_name="promote {study}")
+def promote(study: str, version: int | None = None, override: Any = None) -> Promoted:
+    """Make a version, by default the newest, the champion. Only a command can override the gate."""
+    with open_run(study) as run:
+        number = run.version(version).number
+        run.promotions().refuse_withdrawn(number)
+        load_for_scoring(run, number)
+        reason = override.value if isinstance(override, Private) else None
+        refusal = promote_version(run, number, run.actor, reason)
+        publish(run)
+        with run.read() as tx:
+            history, verdict = run.promotions(), deciding_verdict(tx, number)
         return Promoted(
-            study=desk.name,
+            study=study,
             version=number,
-            verdict=verdict.judgement.verdict,
+            verdict=verdict.result.verdict,
             promoted=not refusal,
             refusal=refusal,
-            override=reign.override_of(number),
-            champion=reign.champion,
-            checks=verdict.judgement.checks,
-            report=desk.home.reports / verdict.row.report,
+            override=history.override_of(number),
+            champion=history.champion,
+            checks=verdict.result.checks,
+            report=run.home.reports / verdict.report,
         )
-
-    return run_flow("promote", desk, flow)

@@ -1,56 +1,57 @@
-"""Train again if anything has changed, and promote the result if the study allows it."""
+"""The flow `retrain`: train if anything has changed, and promote if the study allows it."""
 
-from thyroflow.flows.desk import Desk, Location, StudySource
-from thyroflow.flows.results import Retrained
-from thyroflow.flows.session import Session, run_flow
-from thyroflow.flows.stages import stage
-from thyroflow.flows.steps.cohort import gather
+from dataclasses import replace
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas import State
+
+from thyroflow.flows.context import RunContext
+from thyroflow.flows.orchestration.stale_runs import skipped
+from thyroflow.flows.results.versions import Retrained
+from thyroflow.flows.runs import open_run, overlaps
+from thyroflow.flows.steps.cohort import TrainingCohort, assemble_cohort
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.promoting import promote_version
-from thyroflow.flows.steps.reading import open_cohort
-from thyroflow.flows.steps.review import review
-from thyroflow.flows.steps.training import train_version
-from thyroflow.flows.steps.unattended import unattended
-from thyroflow.registry import schema
-from thyroflow.registry.promotion import Reign, challenger
-from thyroflow.registry.runs import Kind, record_run
-from thyroflow.registry.versions import find_version
+from thyroflow.flows.steps.monitoring import publish
+from thyroflow.flows.steps.promotion import promote_version
+from thyroflow.flows.train import train_version
+from thyroflow.registry.promotion import PromotionHistory, challenger
+from thyroflow.registry.runs import RunKind, RunRecord, add_run
+from thyroflow.registry.versions import TrainedBy, find_version, newest_version
 
 
-def retrain(study: StudySource, *, home: Location | None = None) -> Retrained:
-    desk = Desk.open(study, home)
-    started = schema.now()
-
-    def flow(session: Session) -> Retrained:
-        extraction = Extraction(desk.study.extractor, session.workers)
-        gathered = stage("gather", gather, desk, cohort, extraction)
-        with desk.read() as book:
-            newest = book.last(schema.versions)
-        gated = None
-        if newest is None or newest.fingerprint != gathered.fingerprint:
-            gated = train_version(session, cohort, gathered, cause="retrain")
-        if desk.study.schedule.auto_promote and (number := _awaiting_promotion(desk)):
-            refusal = promote_version(session, number, person=False)
-            gated = gated and gated.model_copy(update={"promoted": not refusal, "refusal": refusal})
-        with desk.write() as book:
-            record_run(book, Kind.RETRAIN, started, version=gated and gated.version)
-            champion = Reign.of(book).champion
-        session.mirror()
-        stage("review", review, desk)
-        return Retrained(study=desk.name, trained=gated, champion=champion)
-
-    with unattended(desk.home, desk.name, Kind.RETRAIN, desk.study.schedule.timezone):
-        desk, cohort = open_cohort(desk)
-        return run_flow("retrain", desk, flow)
+@flow(name="retrain", flow_run_name="retrain {study}")
+def retrain(study: str) -> Retrained | State[Any]:
+    """Train a new version if the cohort, the outcomes or the extractor have changed."""
+    with open_run(study, RunKind.RETRAIN) as run:
+        if overlaps(run, RunKind.RETRAIN):
+            return skipped()
+        cohort = assemble_cohort(run, Extraction(run.extractor, run.workers))
+        result = train_version(run, cohort, TrainedBy.RETRAIN) if _changed(run, cohort) else None
+        if run.study.schedule.auto_promote and (number := _awaiting_promotion(run)):
+            refusal = promote_version(run, number, replace(run.actor, automatic=True))
+            result = result and result.after_promotion(refusal)
+        with run.write() as tx:
+            version = result.version if result else None
+            add_run(tx, RunRecord(kind=RunKind.RETRAIN, started=run.started, version=version))
+        publish(run)
+        return Retrained(study=study, trained=result, champion=run.promotions().champion)
 
 
-def _awaiting_promotion(desk: Desk) -> int | None:
+def _changed(run: RunContext, cohort: TrainingCohort) -> bool:
+    with run.read() as tx:
+        newest = newest_version(tx)
+    now = cohort.fingerprint, run.extractor.revision
+    return newest is None or (newest.fingerprint, newest.extractor_revision) != now
+
+
+def _awaiting_promotion(run: RunContext) -> int | None:
     """The newest version, if a retraining made it, it passed, and nobody has decided since.
 
     That is the version just trained, or one whose run was killed before it could promote.
     """
-    with desk.read() as book:
-        newest = find_version(book, None)
-        undecided = all(decision.at < newest.at for decision in Reign.of(book).decisions)
-        ready = newest.cause == "retrain" and undecided and challenger(book) == newest.number
+    with run.read() as tx:
+        newest = find_version(tx, None)
+        undecided = all(decision.at < newest.at for decision in PromotionHistory.of(tx).decisions)
+        ready = newest.cause is TrainedBy.RETRAIN and undecided and challenger(tx) == newest.number
     return newest.number if ready else None

@@ -1,63 +1,65 @@
-"""The nightly run: score what is new in the inbox, and what a withdrawn version scored."""
+"""The nightly flow: score what is new in the inbox, and what a withdrawn version scored."""
 
-from thyroflow.flows.desk import Desk, Location, StudySource
-from thyroflow.flows.results import Scores
-from thyroflow.flows.session import Session, run_flow
-from thyroflow.flows.stages import stage
-from thyroflow.flows.steps.alerting import listed_alerts
-from thyroflow.flows.steps.night import answer_inbox
-from thyroflow.flows.steps.outbox import deliver
-from thyroflow.flows.steps.review import review
-from thyroflow.flows.steps.scoring import Scoring
-from thyroflow.flows.steps.shadow import shadow
-from thyroflow.flows.steps.unattended import unattended
-from thyroflow.flows.timetable import zone_of
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+from prefect.client.schemas import State
+
+from thyroflow.flows.context import RunContext
+from thyroflow.flows.orchestration.stale_runs import skipped
+from thyroflow.flows.results.scores import Scores
+from thyroflow.flows.runs import open_run, overlaps
+from thyroflow.flows.steps.intake.commit import InboxRun, commit
+from thyroflow.flows.steps.intake.delivery import deliver
+from thyroflow.flows.steps.intake.inbox import scan_inbox
+from thyroflow.flows.steps.intake.plan import plan_scoring
+from thyroflow.flows.steps.monitoring import publish
+from thyroflow.flows.steps.scoring import (
+    load_for_scoring,
+    record_drift,
+    score_cases,
+    score_with_challenger,
+    scores_result,
+)
 from thyroflow.infra.alerts import beat
-from thyroflow.registry import schema
-from thyroflow.registry.promotion import Reign
-from thyroflow.registry.runs import Kind, counts
-from thyroflow.tasks.scoring.score import Status, score_table, stamped
+from thyroflow.registry.runs import RunKind
 
 
-def score_inbox(
-    study: StudySource, *, rescore: bool = False, home: Location | None = None
-) -> Scores:
-    desk = Desk.open(study, home)
+@flow(name="score", flow_run_name="score {study}")
+def score_inbox(study: str, rescore: bool = False) -> Scores | State[Any]:
+    """Score the new cases in the study's inbox with its champion, or with `rescore` all."""
+    with open_run(study, RunKind.INBOX) as run:
+        if overlaps(run, RunKind.INBOX):
+            return skipped()
+        champion = load_for_scoring(run, run.promotions().require_champion())
+        committed = None
+        # Start over if another run commits first. What was extracted is in the cache.
+        while committed is None:
+            scan = scan_inbox(run, champion, everything=rescore)
+            plan = plan_scoring(run, champion, scan, rescore=rescore)
+            cases = champion.extraction.extract(plan.cases)
+            scored = score_cases(champion, cases)
+            committed = commit(run, scan, plan, scored)
+        file = deliver(run)
+        if committed.scored:
+            score_with_challenger(run, committed.record, committed.scored)
+            record_drift(run, champion, committed.record)
+        publish(run)
+        beat(run.home.settings)
+        return _result(run, committed, file)
 
-    def flow(session: Session) -> Scores:
-        started = schema.now()
-        with desk.read() as book:
-            reign = Reign.of(book)
-        scoring = Scoring.of(session, reign.require_champion(desk.name))
-        night = answer_inbox(scoring, started, rescore=rescore)
-        files = stage("deliver", deliver, desk)
-        if night.entries:
-            shadow(session, night.run, night.entries)
-            stage("look for drift", scoring.record_drift, night.run)
-        stage("review", review, desk)
-        table = score_table(
-            [e.score for e in night.entries], scoring.scorer.manifest.thresholds.rules
-        )
-        redone = [entry.score for entry in night.entries if entry.score.case_id in night.redone]
-        with desk.read() as book:
-            return Scores(
-                study=desk.name,
-                version=scoring.version,
-                **counts(entry.score for entry in night.entries),
-                waiting=night.arrivals.waiting,
-                rescored=sum(score.status is Status.SCORED for score in redone),
-                not_rescored=tuple(f"{s.case_id}: {s.reason}" for s in redone if s.risk is None),
-                broken_tables=tuple(problem for _, problem in night.arrivals.broken),
-                notes=tuple(filter(None, [reign.override_of(scoring.version)])),
-                alerts=listed_alerts(book),
-                out=files.get(night.run) or next(reversed(files.values()), None),
-                page=desk.page,
-                table=stamped(table, scoring.version, night.at.astimezone(zone_of(desk.study))),
-            )
 
-    with unattended(desk.home, desk.name, Kind.INBOX, desk.study.schedule.timezone):
-        with desk.read() as book:
-            Reign.of(book).require_champion(desk.name)
-        result = run_flow("score", desk, flow)
-    beat(desk.home.settings)
-    return result
+def _result(run: RunContext, committed: InboxRun, file: Path | None) -> Scores:
+    record, replacements = committed.record, committed.replacements
+    missing = tuple(f"{s.case_id}: {s.reason}" for s in replacements if s.risk is None)
+    return scores_result(
+        run,
+        record,
+        [score for _, score in committed.scored],
+        out=file,
+        waiting=committed.waiting,
+        rescored=len(replacements) - len(missing),
+        not_rescored=missing,
+        broken_tables=tuple(problem for _, problem in record.problems),
+    )

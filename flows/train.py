@@ -1,29 +1,44 @@
-"""Extract, fit, register a version, gate it, and promote it if asked."""
+"""The flow `train`: from the cohort to a new version, its verdict and its promotion."""
 
-from thyroflow.flows.desk import Desk, Location, StudySource
-from thyroflow.flows.results import Gated
-from thyroflow.flows.session import Session, run_flow
-from thyroflow.flows.stages import stage
-from thyroflow.flows.steps.cohort import gather
+from prefect import flow
+
+from thyroflow.flows.context import RunContext
+from thyroflow.flows.results.versions import ValidationResult
+from thyroflow.flows.runs import open_run
+from thyroflow.flows.steps.cohort import TrainingCohort, assemble_cohort, split_cohort
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.promoting import promote_version
-from thyroflow.flows.steps.reading import open_cohort
-from thyroflow.flows.steps.review import review
-from thyroflow.flows.steps.training import train_version
+from thyroflow.flows.steps.gating import gate
+from thyroflow.flows.steps.monitoring import publish
+from thyroflow.flows.steps.promotion import promote_version
+from thyroflow.flows.steps.training import fit, holdout_set, record_version, register
+from thyroflow.registry.tracking import tracked
+from thyroflow.registry.versions import TrainedBy
 
 
-def train(study: StudySource, *, promote: bool = False, home: Location | None = None) -> Gated:
-    desk, cohort = open_cohort(Desk.open(study, home))
-
-    def flow(session: Session) -> Gated:
-        extraction = Extraction(desk.study.extractor, session.workers)
-        gathered = stage("gather", gather, desk, cohort, extraction)
-        gated = train_version(session, cohort, gathered, cause="train")
+@flow(name="train", flow_run_name="train {study}")
+def train(study: str, promote: bool = False) -> ValidationResult:
+    """Fit a new version and gate it on the hold-out. With `promote`, a pass makes it champion."""
+    with open_run(study) as run:
+        cohort = assemble_cohort(run, Extraction(run.extractor, run.workers))
+        result = train_version(run, cohort, TrainedBy.TRAIN)
         if promote:
-            refusal = promote_version(session, gated.version)
-            gated = gated.model_copy(update={"promoted": not refusal, "refusal": refusal})
-        session.mirror()
-        stage("review", review, desk)
-        return gated
+            result = result.after_promotion(promote_version(run, result.version, run.actor))
+        publish(run)
+        return result
 
-    return run_flow("train", desk, flow, cluster=True)
+
+def train_version(run: RunContext, cohort: TrainingCohort, cause: TrainedBy) -> ValidationResult:
+    cases = Extraction(run.extractor, run.workers).extract(cohort.cases)
+    split = split_cohort(run, cases)
+    with tracked(run.mlflow, run.name) as mlflow_run:
+        fitted = fit(run, mlflow_run, cohort, split)
+        challenger, digest = register(run, mlflow_run, fitted)
+        result, verdict = gate(run, challenger, holdout_set(run, cohort, split))
+        record_version(run, cohort, challenger, digest, verdict, cause)
+    return result.model_copy(
+        update={
+            "rejections": tuple(f"{case.place}, {case.problem}" for case in split.rejected),
+            "out_of_fold_auc": fitted.out_of_fold_auc,
+            "inputs_gone": cohort.inputs_gone,
+        }
+    )

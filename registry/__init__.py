@@ -1,1 +1,1 @@
-"""What is remembered: the ledger, the hold-out, versions, the gate and promotion."""
+"""What is stored: the ledger, with all SQL, and the versions in MLflow."""

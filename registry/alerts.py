@@ -1,10 +1,14 @@
 """Alerts: each is opened once, sent once, and closed when its cause is gone."""
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from enum import StrEnum
 
-from thyroflow.registry.ledger import Book, Row
-from thyroflow.registry.schema import alerts, now
+from sqlalchemy import Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.orm import Code, StudyRow, now
 
 
 class AlertKind(StrEnum):
@@ -18,36 +22,51 @@ class AlertKind(StrEnum):
     CHALLENGER_FAILED = "challenger_failed"
 
 
-def open_alerts(book: Book) -> Sequence[Row]:
-    return book.rows(alerts, alerts.c.closed.is_(None))
+class AlertRecord(StudyRow):
+    __tablename__ = "alerts"
+    __table_args__ = (Index("ix_alerts_study", "study"),)
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    kind: Mapped[AlertKind] = mapped_column(Code(AlertKind))
+    key: Mapped[str]
+    """Tells apart the causes of one kind."""
+    message: Mapped[str]
+    """It goes to mail and chat, so it never names a patient or a file."""
+    sent: Mapped[bool] = mapped_column(default=False)
+    at: Mapped[datetime] = mapped_column(default_factory=now)
+    closed: Mapped[datetime | None] = mapped_column(default=None)
 
 
-def set_alerts(book: Book, kind: AlertKind, current: Mapping[str, str]) -> None:
-    """Leave open, of one kind, just the causes in `current`: a message by key.
-
-    A message goes to mail and chat, so it never names a patient or a file.
-    """
-    already = {row.key: row for row in open_alerts(book) if row.kind == kind}
-    for key, row in already.items():
-        if key not in current:
-            book.update(alerts, alerts.c.id == row.id, closed=now())
-        elif row.message != current[key]:
-            book.update(alerts, alerts.c.id == row.id, message=current[key])
-    for key in current.keys() - already.keys():
-        book.add(alerts, kind=kind.value, key=key, message=current[key])
+def all_alerts(tx: StudyTransaction) -> Sequence[AlertRecord]:
+    return tx.rows(AlertRecord)
 
 
-def open_messages(book: Book, kind: AlertKind) -> dict[str, str]:
-    return {row.key: row.message for row in open_alerts(book) if row.kind == kind}
+def open_alerts(tx: StudyTransaction) -> Sequence[AlertRecord]:
+    return tx.rows(AlertRecord, AlertRecord.closed.is_(None))
 
 
-def claim_unsent(book: Book) -> Sequence[Row]:
+def open_messages(tx: StudyTransaction, kind: AlertKind) -> dict[str, str]:
+    return {alert.key: alert.message for alert in open_alerts(tx) if alert.kind is kind}
+
+
+def set_alerts(tx: StudyTransaction, kind: AlertKind, messages: Mapping[str, str]) -> None:
+    """Of one kind, leave open just the alerts whose keys are in `messages`."""
+    already = {alert.key: alert for alert in open_alerts(tx) if alert.kind is kind}
+    for key, alert in already.items():
+        if key in messages:
+            alert.message = messages[key]
+        else:
+            alert.closed = now()
+    for key in messages.keys() - already.keys():
+        tx.add(AlertRecord(kind=kind, key=key, message=messages[key]))
+
+
+def claim_unsent(tx: StudyTransaction) -> list[AlertRecord]:
     """Mark them as sent before they are, so that two runs at once do not both send them."""
-    rows = [row for row in open_alerts(book) if not row.sent]
-    book.update(alerts, alerts.c.id.in_([row.id for row in rows]), sent=True)
-    return rows
+    unsent = [alert for alert in open_alerts(tx) if not alert.sent]
+    for alert in unsent:
+        alert.sent = True
+    return unsent
 
 
-def release(book: Book, ids: Sequence[int]) -> None:
-    """Leave alerts that could not be sent to the next run."""
-    book.update(alerts, alerts.c.id.in_(ids), sent=False)
+def mark_unsent(tx: StudyTransaction, alerts: Sequence[AlertRecord]) -> None:
+    tx.update(AlertRecord, AlertRecord.id.in_([alert.id for alert in alerts]), sent=False)

@@ -2,78 +2,20 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from thyroflow.infra import storage
-from thyroflow.infra.storage import Stamp, Store
-from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.errors import CaseError
+from thyroflow.infra.storage import Store
+from thyroflow.tasks.core.case import Case, CaseFiles
+from thyroflow.tasks.core.errors import CaseError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor, Inputs
 from thyroflow.tasks.core.fingerprint import fingerprint
 
-CHANGED = "Its files changed while they were being read."
-
-_REMEMBERED_BYTES = 16 << 20
-"""The digest of anything larger is kept under its stamp, so that a slide is hashed once."""
+_MEMOISED_BYTES = 16 << 20
+"""The digest of anything larger is cached under its stamp, so that a slide is hashed once."""
 
 
-@dataclass(frozen=True)
-class CaseFiles:
-    """What a worker needs of a case. It holds no ID and no outcome."""
-
-    locations: Mapping[str, tuple[str, ...]]
-    """By column: the file that the table names, then those that are read with it."""
-    stamps: Mapping[str, Stamp | None]
-    """By location, as they were when the case was first looked at."""
-    numbers: Mapping[str, float]
-    texts: Mapping[str, str]
-
-    def digests(self, cache: Store) -> dict[str, str]:
-        self._require_all()
-        found = {
-            column: [self._digest(location, cache) for location in group if self.stamps[location]]
-            for column, group in self.locations.items()
-        }
-        return {
-            column: each[0] if len(each) == 1 else fingerprint(each)
-            for column, each in found.items()
-        }
-
-    def fetch(self) -> Inputs:
-        self._require_all()
-        local = {
-            column: [storage.fetch(location) for location in group]
-            for column, group in self.locations.items()
-        }
-        return Inputs(
-            {column: paths[0] for column, paths in local.items()}, self.numbers, self.texts
-        )
-
-    def require_unchanged(self) -> None:
-        """Call after reading, or what was read could be cached under an older digest."""
-        if any(storage.stat(location) != stamp for location, stamp in self.stamps.items()):
-            raise CaseError(CHANGED)
-
-    def _require_all(self) -> None:
-        for column, (location, *_) in self.locations.items():
-            if self.stamps[location] is None:
-                raise CaseError(f"column {column}: {location} does not exist.")
-
-    def _digest(self, location: str, cache: Store) -> str:
-        stamp = self.stamps[location]
-        if stamp is None or stamp.size < _REMEMBERED_BYTES:
-            return storage.digest(location)
-        key = f"digests/{fingerprint(location, stamp.tag)}"
-        if known := cache.read(key):
-            return known.decode()
-        digest = storage.digest(location)
-        self.require_unchanged()
-        cache.write(key, digest.encode())
-        return digest
-
-
-def case_files(extractor: Extractor, case: Case) -> CaseFiles:
+def locate_files(extractor: Extractor, case: Case) -> CaseFiles:
     stamps = {location: storage.stat(location) for location in case.files.values()}
     locations = {
         column: (location, *(_companions(extractor, location) if stamps[location] else ()))
@@ -82,6 +24,47 @@ def case_files(extractor: Extractor, case: Case) -> CaseFiles:
     for _, *companions in locations.values():
         stamps |= {location: storage.stat(location) for location in companions}
     return CaseFiles(locations, stamps, case.numbers, case.texts)
+
+
+def digest_files(files: CaseFiles, cache: Store) -> dict[str, str]:
+    """By column."""
+    _require_all(files)
+    found = {
+        column: [_digest(files, location, cache) for location in group if files.stamps[location]]
+        for column, group in files.locations.items()
+    }
+    return {c: each[0] if len(each) == 1 else fingerprint(each) for c, each in found.items()}
+
+
+def fetch_files(files: CaseFiles) -> Inputs:
+    _require_all(files)
+    local = {c: [storage.fetch(each) for each in group] for c, group in files.locations.items()}
+    return Inputs({column: paths[0] for column, paths in local.items()}, files.numbers, files.texts)
+
+
+def require_unchanged(files: CaseFiles) -> None:
+    """Call after reading, or what was read could be cached under an older digest."""
+    if any(storage.stat(location) != stamp for location, stamp in files.stamps.items()):
+        raise CaseError("Its files changed while they were being read.", ReasonCode.FILES_CHANGED)
+
+
+def _require_all(files: CaseFiles) -> None:
+    for column, (location, *_) in files.locations.items():
+        if files.stamps[location] is None:
+            raise CaseError(f"column {column}: {location} does not exist.")
+
+
+def _digest(files: CaseFiles, location: str, cache: Store) -> str:
+    stamp = files.stamps[location]
+    if stamp is None or stamp.size < _MEMOISED_BYTES:
+        return storage.digest(location)
+    key = f"digests/{fingerprint(location, stamp.tag)}"
+    if known := cache.read(key):
+        return known.decode()
+    digest = storage.digest(location)
+    require_unchanged(files)
+    cache.write(key, digest.encode())
+    return digest
 
 
 def _companions(extractor: Extractor, location: str) -> Iterator[str]:

@@ -1,81 +1,78 @@
-"""Opening the ledger, and transactions on one study's share of it."""
+"""Opening the ledger, and transactions on one study's rows."""
 
-import getpass
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.home import Home
 from thyroflow.infra.storage.atomic import draft_folder
-from thyroflow.registry import schema
 from thyroflow.registry.migrations import migrate
+from thyroflow.registry.orm import StudyFile, StudyRow
 
-Row = sa.Row[Any]
-Condition = sa.ColumnElement[bool]
+Row = TypeVar("Row", bound=StudyRow)
+Condition = sa.ColumnExpressionArgument[bool]
 
 _KEYS_PER_QUERY = 5000
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Book:
-    """One study's rows, within one transaction."""
+class StudyTransaction:
+    """Other packages only pass it to the registry's functions, which hold all SQL."""
 
-    connection: sa.Connection
+    session: Session
     study: str
 
-    def select(self, table: sa.Table, *where: Condition) -> sa.Select[Any]:
-        return sa.select(table).where(table.c.study == self.study, *where)
+    def select(self, table: type[Row], *where: Condition) -> sa.Select[Any]:
+        return sa.select(table).where(table.study == self.study, *where)
 
-    def all(self, query: sa.Select[Any]) -> Sequence[Row]:
-        return self.connection.execute(query).all()
-
-    def rows(self, table: sa.Table, *where: Condition) -> Sequence[Row]:
+    def rows(self, table: type[Row], *where: Condition) -> Sequence[Row]:
         """Oldest first."""
-        return self.all(self.select(table, *where).order_by(*table.primary_key))
+        query = self.select(table, *where).order_by(*sa.inspect(table).primary_key)
+        return self.session.scalars(query).all()
 
-    def latest(self, table: sa.Table, *where: Condition, limit: int) -> Sequence[Row]:
+    def latest(self, table: type[Row], *where: Condition, limit: int) -> Sequence[Row]:
         """Newest first."""
-        order = [column.desc() for column in table.primary_key]
-        return self.all(self.select(table, *where).order_by(*order).limit(limit))
+        order = [column.desc() for column in sa.inspect(table).primary_key]
+        return self.session.scalars(self.select(table, *where).order_by(*order).limit(limit)).all()
 
-    def last(self, table: sa.Table, *where: Condition) -> Row | None:
+    def last(self, table: type[Row], *where: Condition) -> Row | None:
         return next(iter(self.latest(table, *where, limit=1)), None)
 
-    def among(self, query: sa.Select[Any], column: sa.Column[Any], keys: set[Any]) -> Iterator[Row]:
-        """The query's rows for any number of keys; databases take only so many at once."""
+    def among(
+        self, query: sa.Select[Any], column: InstrumentedAttribute[Any], keys: Collection[Any]
+    ) -> Iterator[Any]:
+        """The query's results for any number of keys; databases take only so many at once."""
         remaining = iter(sorted(keys))
         while batch := list(islice(remaining, _KEYS_PER_QUERY)):
-            yield from self.all(query.where(column.in_(batch)))
+            yield from self.session.scalars(query.where(column.in_(batch)))
 
-    def add(self, table: sa.Table, **values: Any) -> int:
-        """Append a row and return the last part of its key."""
-        insert = table.insert().values(self._signed(table) | values)
-        key: int = self.connection.execute(insert.returning(*table.primary_key)).one()[-1]
-        return key
+    def add(self, row: Row) -> Row:
+        row.study = self.study
+        self.session.add(row)
+        self.session.flush()
+        return row
 
-    def add_all(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    def add_all(self, table: type[Row], rows: Sequence[Mapping[str, Any]]) -> None:
+        """In bulk, without making an object for each."""
         if rows:
-            self.connection.execute(table.insert().values(self._signed(table)), rows)
+            self.session.connection().execute(sa.insert(table).values(study=self.study), rows)
 
-    def update(self, table: sa.Table, *where: Condition, **values: Any) -> None:
-        self.connection.execute(
-            table.update().where(table.c.study == self.study, *where).values(values)
-        )
+    def update(self, table: type[Row], *where: Condition, **values: Any) -> None:
+        own = table.study == self.study
+        self.session.execute(sa.update(table).where(own, *where).values(values))
 
-    def delete(self, table: sa.Table, *where: Condition) -> None:
-        self.connection.execute(table.delete().where(table.c.study == self.study, *where))
-
-    def _signed(self, table: sa.Table) -> dict[str, Any]:
-        return {"study": self.study} | ({"user": getpass.getuser()} if "user" in table.c else {})
+    def delete(self, table: type[Row], *where: Condition) -> None:
+        self.session.execute(sa.delete(table).where(table.study == self.study, *where))
 
 
 class Ledger:
@@ -86,33 +83,34 @@ class Ledger:
         migrate(home, self._transaction)
 
     @contextmanager
-    def read(self, study: str) -> Iterator[Book]:
-        """Never waits for a writer."""
+    def read(self, study: str) -> Iterator[StudyTransaction]:
+        """Never waits for a writer, and changes nothing."""
         with self._transaction(False) as connection:
-            yield Book(connection, study)
+            with Session(connection) as session:
+                yield StudyTransaction(session, study)
+            connection.rollback()
 
     @contextmanager
-    def write(self, study: str) -> Iterator[Book]:
-        """Writers to one study take turns, so what this reads holds until it commits."""
-        with self._transaction(True) as connection:
-            row = sa.select(schema.studies).where(schema.studies.c.name == study)
-            connection.execute(row.with_for_update(key_share=True)).one()
-            yield Book(connection, study)
+    def write(self, study: str) -> Iterator[StudyTransaction]:
+        """Holds the study's lock, so what this reads stays true until it commits."""
+        with self._transaction(True) as connection, Session(connection) as session:
+            lock = sa.select(StudyFile.name).where(StudyFile.name == study)
+            connection.execute(lock.with_for_update(key_share=True)).one()
+            yield StudyTransaction(session, study)
+            session.flush()
 
-    def enrol(self, study: str, path: Path) -> None:
-        """Note where a study's file is, for scheduled runs, which know only its name."""
-        if self.studies().get(study) == path:
-            return
+    def register(self, study: str, path: Path) -> None:
         dialect = sqlite if self._engine.name == "sqlite" else postgresql
-        insert = dialect.insert(schema.studies).values(name=study, path=str(path))
+        insert = dialect.insert(StudyFile).values(name=study, path=str(path))
         with self._transaction(True) as connection:
             connection.execute(
                 insert.on_conflict_do_update(index_elements=["name"], set_={"path": str(path)})
             )
 
     def studies(self) -> dict[str, Path]:
+        """Each study's file, by name."""
         with self._transaction(False) as connection:
-            rows = connection.execute(sa.select(schema.studies).order_by(schema.studies.c.name))
+            rows = connection.execute(sa.select(StudyFile).order_by(StudyFile.name))
             return {row.name: Path(row.path) for row in rows}
 
     def _create_file(self, home: Home) -> None:
@@ -143,9 +141,9 @@ def _engine(url: str) -> sa.Engine:
         url,
         hide_parameters=True,
         poolclass=sa.NullPool,
-        connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None}
+        connect_args={"timeout": _TIMEOUT_SECONDS, "isolation_level": None}
         if on_sqlite
-        else {"connect_timeout": 10, "tcp_user_timeout": 1000 * _PATIENCE_SECONDS},
+        else {"connect_timeout": 10, "tcp_user_timeout": 1000 * _TIMEOUT_SECONDS},
     )
     if on_sqlite:
 

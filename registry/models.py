@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from thyroflow.infra.release import RELEASE
 from thyroflow.infra.storage.atomic import draft_folder
-from thyroflow.registry import schema
-from thyroflow.registry.ledger import Book, Ledger
-from thyroflow.registry.promotion import Reign, challenger
-from thyroflow.registry.tracking import Run, unless_it_exists
-from thyroflow.registry.versions import overall, standing_verdicts
+from thyroflow.registry.ledger import Ledger, StudyTransaction
+from thyroflow.registry.promotion import PromotionHistory, challenger
+from thyroflow.registry.pyfunc import revision_marker
+from thyroflow.registry.tracking import MlflowRun, unless_it_exists
+from thyroflow.registry.versions import all_versions, current_verdicts, overall
 from thyroflow.tasks.core.errors import DamagedError
 from thyroflow.tasks.scoring.scorer import Scorer
 
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 _MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "ENDPOINT_NOT_FOUND")
 
 
-def register(run: Run, study: str, scorer: Scorer, after: int, scratch: Path) -> tuple[int, str]:
+def register(
+    run: MlflowRun, study: str, scorer: Scorer, after: int, scratch: Path
+) -> tuple[int, str]:
     """Store a scorer as a version numbered above `after`. Returns its number and digest."""
     import mlflow.pyfunc
 
@@ -67,31 +69,36 @@ def load(client: "MlflowClient", study: str, number: int, run_id: str, digest: s
     )
 
 
+def accept_revision(run: MlflowRun, revision: int) -> None:
+    """Tell `mlflow.pyfunc.load_model`, which has no ledger, that the version passed again."""
+    run.client.log_text(run.id, "", f"model/data/{revision_marker(revision)}")
+
+
 def mirror(client: "MlflowClient", ledger: Ledger, study: str) -> None:
     """Make the aliases and tags in MLflow say what the ledger says."""
     mirrored = None
     # MLflow has no compare-and-set, so go round again if a decision was made meanwhile.
     while True:
-        with ledger.read(study) as book:
-            wanted = _aliases(book), _tags(book)
+        with ledger.read(study) as tx:
+            wanted = _aliases(tx), _tags(tx)
         if wanted == mirrored:
             return
         _apply(client, study, *wanted)
         mirrored = wanted
 
 
-def _aliases(book: Book) -> dict[str, int | None]:
-    return {"champion": Reign.of(book).champion, "challenger": challenger(book)}
+def _aliases(tx: StudyTransaction) -> dict[str, int | None]:
+    return {"champion": PromotionHistory.of(tx).champion, "challenger": challenger(tx)}
 
 
-def _tags(book: Book) -> dict[int, dict[str, str]]:
-    reign = Reign.of(book)
+def _tags(tx: StudyTransaction) -> dict[int, dict[str, str]]:
+    history = PromotionHistory.of(tx)
     tags = {}
-    for number in (version.number for version in book.rows(schema.versions)):
-        tags[number] = {"verdict": overall(standing_verdicts(book, number)).value}
-        if override := reign.override_of(number):
+    for number in (version.number for version in all_versions(tx)):
+        tags[number] = {"verdict": overall(current_verdicts(tx, number)).value}
+        if override := history.override_of(number):
             tags[number]["override"] = override
-        if number in reign.withdrawn:
+        if number in history.withdrawn:
             tags[number]["withdrawn"] = "true"
     return tags
 

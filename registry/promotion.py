@@ -2,44 +2,72 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Self
 
-from thyroflow.registry import schema
-from thyroflow.registry.ledger import Book, Row
-from thyroflow.registry.versions import Standing, overall, standing_verdicts
+from sqlalchemy import Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from thyroflow.registry.actor import Actor
+from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.orm import Code, StudyRow, now
+from thyroflow.registry.versions import VerdictRecord, VersionRecord, current_verdicts, overall
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.verdict import Verdict
 
-PROMOTION = "promotion"
-ROLLBACK = "rollback"
 NEVER_OVERRIDDEN = ("independence", "replay")
 
 
-@dataclass(frozen=True)
-class Reign:
-    """What a study's decisions, oldest first, add up to."""
+class DecisionKind(StrEnum):
+    PROMOTION = "promotion"
+    ROLLBACK = "rollback"
 
-    decisions: Sequence[Row]
+
+class Decision(StudyRow):
+    __tablename__ = "decisions"
+    __table_args__ = (Index("ix_decisions_study", "study"),)
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    kind: Mapped[DecisionKind] = mapped_column(Code(DecisionKind))
+    version: Mapped[int]
+    champion: Mapped[int | None]
+    """After the decision."""
+    reason: Mapped[str | None]
+    """A promotion has one only if it overrode the gate."""
+    automatic: Mapped[bool]
+    user: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default_factory=now)
+
+
+@dataclass(frozen=True)
+class PromotionHistory:
+    study: str
+    decisions: Sequence[Decision]
+    """Oldest first."""
 
     @classmethod
-    def of(cls, book: Book) -> "Reign":
-        return cls(book.rows(schema.decisions))
+    def of(cls, tx: StudyTransaction) -> Self:
+        return cls(tx.study, tx.rows(Decision))
 
     @property
     def champion(self) -> int | None:
         return self.decisions[-1].champion if self.decisions else None
 
     @property
+    def promotions(self) -> list[Decision]:
+        return [each for each in self.decisions if each.kind is DecisionKind.PROMOTION]
+
+    @property
     def withdrawn(self) -> frozenset[int]:
-        return frozenset(row.version for row in self.decisions if row.kind == ROLLBACK)
+        return frozenset(d.version for d in self.decisions if d.kind is DecisionKind.ROLLBACK)
 
     @property
     def paused(self) -> bool:
         """Whether `auto_promote` waits for a person, as it does after a rollback."""
-        return bool(self.decisions) and self.decisions[-1].kind == ROLLBACK
+        return bool(self.decisions) and self.decisions[-1].kind is DecisionKind.ROLLBACK
 
-    def promotion_of(self, version: int | None) -> Row | None:
-        found = [row for row in self.decisions if (row.kind, row.version) == (PROMOTION, version)]
-        return found[-1] if found else None
+    def promotion_of(self, version: int | None) -> Decision | None:
+        return next((each for each in reversed(self.promotions) if each.version == version), None)
 
     def override_of(self, version: int | None) -> str | None:
         """A sentence for wherever a version that was promoted against the gate is shown."""
@@ -48,9 +76,9 @@ class Reign:
             return None
         return f"{promotion.user} overrode the gate for version {version}: {promotion.reason}"
 
-    def require_champion(self, study: str) -> int:
+    def require_champion(self) -> int:
         if self.champion is None:
-            raise InputError(f"{study} has no champion. Run thyroflow train --promote.")
+            raise InputError(f"{self.study} has no champion. Run thyroflow train --promote.")
         return self.champion
 
     def refuse_withdrawn(self, version: int) -> None:
@@ -58,75 +86,87 @@ class Reign:
             raise InputError(f"Version {version} was withdrawn for good. Train a new version.")
 
 
-def challenger(book: Book) -> int | None:
-    reign = Reign.of(book)
-    newer = book.rows(schema.versions, schema.versions.c.number > (reign.champion or 0))
-    for version in reversed(newer):
-        passed = overall(standing_verdicts(book, version.number)) is Verdict.PASS
-        if passed and version.number not in reign.withdrawn:
-            return int(version.number)
+def challenger(tx: StudyTransaction) -> int | None:
+    """The newest version after the champion that passed the gate."""
+    history = PromotionHistory.of(tx)
+    for version in reversed(tx.rows(VersionRecord, VersionRecord.number > (history.champion or 0))):
+        passed = overall(current_verdicts(tx, version.number)) is Verdict.PASS
+        if passed and version.number not in history.withdrawn:
+            return version.number
     return None
 
 
-def stale_verdicts(book: Book, version: int) -> list[Standing]:
+def stale_verdicts(tx: StudyTransaction, version: int) -> list[VerdictRecord]:
     """Verdicts that were reached against another champion than today's, and could change.
 
     A failure that has nothing to do with the champion stands.
     """
-    champion = Reign.of(book).champion
+    champion = PromotionHistory.of(tx).champion
     return [
         verdict
-        for verdict in standing_verdicts(book, version)
-        if verdict.row.champion != champion
+        for verdict in current_verdicts(tx, version)
+        if champion != version
+        and verdict.champion != champion
         and all(
-            c.verdict is not Verdict.FAIL or c.name == "champion" for c in verdict.judgement.checks
+            c.verdict is not Verdict.FAIL or c.name == "champion" for c in verdict.result.checks
         )
     ]
 
 
-def promote(book: Book, version: int, override: str | None = None, *, person: bool) -> str | None:
+def promote(
+    tx: StudyTransaction, version: int, actor: Actor, override: str | None = None
+) -> str | None:
     """Make a version the champion, or say why not.
 
     The verdicts name the champion that they were reached against, and this runs under the
     study's lock, so of two promotions at once only the first finds its evidence current.
     """
-    reign = Reign.of(book)
-    reign.refuse_withdrawn(version)
-    if reign.champion == version:
+    history = PromotionHistory.of(tx)
+    history.refuse_withdrawn(version)
+    if history.champion == version:
         return None
-    if reign.paused and not person:
+    if history.paused and actor.automatic:
         return "auto_promote is paused since the last rollback, until a person promotes."
-    if stale_verdicts(book, version):
+    if stale_verdicts(tx, version):
         return "Another version became the champion meanwhile. Promote again to compare with it."
-    verdicts = standing_verdicts(book, version)
-    unmet = [c for v in verdicts for c in v.judgement.checks if c.verdict is not Verdict.PASS]
-    if not verdicts:
-        return f"Version {version} has no verdict."
+    verdicts = current_verdicts(tx, version)
+    unmet = [c for v in verdicts for c in v.result.checks if c.verdict is not Verdict.PASS]
     if final := [check for check in unmet if check.name in NEVER_OVERRIDDEN]:
         return f"The {final[0].name} check cannot be overridden. {final[0].detail}"
     passed = overall(verdicts) is Verdict.PASS
     if not passed and override is None:
         names = ", ".join(dict.fromkeys(check.name for check in unmet))
         return f"Version {version} did not pass the gate: {names}."
-    reason = None if passed else override
-    book.add(
-        schema.decisions,
-        kind=PROMOTION,
-        version=version,
-        champion=version,
-        reason=reason,
-        automatic=not person,
-    )
+    _decide(tx, DecisionKind.PROMOTION, version, version, None if passed else override, actor)
     return None
 
 
-def roll_back(book: Book, champion: int, reason: str) -> int | None:
+def roll_back(tx: StudyTransaction, champion: int, actor: Actor, reason: str) -> int | None:
     """Withdraw `champion` and return the version that takes its place, if any."""
-    reign = Reign.of(book)
-    if reign.champion != champion:
+    history = PromotionHistory.of(tx)
+    if history.champion != champion:
         raise InputError(f"Version {champion} is no longer the champion. Nothing was withdrawn.")
-    gone = reign.withdrawn | {champion}
-    earlier = [r.version for r in reign.decisions if r.kind == PROMOTION and r.version not in gone]
-    successor: int | None = earlier[-1] if earlier else None
-    book.add(schema.decisions, kind=ROLLBACK, version=champion, champion=successor, reason=reason)
+    gone = history.withdrawn | {champion}
+    successor = next((p.version for p in history.promotions[::-1] if p.version not in gone), None)
+    _decide(tx, DecisionKind.ROLLBACK, champion, successor, reason, actor)
     return successor
+
+
+def _decide(
+    tx: StudyTransaction,
+    kind: DecisionKind,
+    version: int,
+    champion: int | None,
+    reason: str | None,
+    actor: Actor,
+) -> None:
+    tx.add(
+        Decision(
+            kind=kind,
+            version=version,
+            champion=champion,
+            reason=reason,
+            automatic=actor.automatic,
+            user=actor.name,
+        )
+    )

@@ -1,48 +1,86 @@
 """The record of each run that scored or retrained."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
-from thyroflow.registry.ledger import Book, Row
-from thyroflow.registry.schema import runs
-from thyroflow.tasks.scoring.score import Score, Status
+from sqlalchemy import Index
+from sqlalchemy.orm import Mapped, mapped_column
 
-_HAS_NEWS = runs.c.scored + runs.c.rejected + runs.c.abstained > 0
+from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.orm import Code, Json, StudyRow, now
+from thyroflow.tasks.evaluation.drift import Drift
 
 
-class Kind(StrEnum):
+class RunKind(StrEnum):
     INBOX = "inbox"
     DIRECT = "direct"
     RETRAIN = "retrain"
 
 
-def counts(scores: Iterable[Score]) -> dict[str, int]:
-    found = Counter(score.status for score in scores)
-    return {status.value: found[status] for status in Status}
+class RunRecord(StudyRow):
+    __tablename__ = "runs"
+    __table_args__ = (
+        Index("ix_runs_kind", "study", "kind", "id"),
+        Index("ix_runs_undelivered", "study", "undelivered"),
+    )
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    kind: Mapped[RunKind] = mapped_column(Code(RunKind))
+    started: Mapped[datetime]
+    version: Mapped[int | None] = mapped_column(default=None)
+    scored: Mapped[int] = mapped_column(default=0)
+    rejected: Mapped[int] = mapped_column(default=0)
+    abstained: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str | None] = mapped_column(default=None)
+    replaced: Mapped[list[list[int | None]]] = mapped_column("redone", Json, default_factory=list)
+    """Each withdrawn version, with the ID of its newest score that has been replaced."""
+    rules: Mapped[list[str]] = mapped_column(Json, default_factory=list)
+    """The version's threshold rules, which are columns of the run's file."""
+    undelivered: Mapped[bool] = mapped_column(default=False)
+    problems: Mapped[list[tuple[str, str]]] = mapped_column(Json, default_factory=list)
+    """Each table that could not be used, with the cause."""
+    drift: Mapped[list[Drift]] = mapped_column(Json(list[Drift]), default_factory=list)
+    at: Mapped[datetime] = mapped_column(default_factory=now)
+
+    @property
+    def cases(self) -> int:
+        return self.scored + self.rejected + self.abstained
 
 
-def record_run(book: Book, kind: Kind, started: datetime, **columns: object) -> int:
-    return book.add(runs, kind=kind.value, started=started, **columns)
+_HAS_CASES = RunRecord.scored + RunRecord.rejected + RunRecord.abstained > 0
+_SUCCEEDED = RunRecord.error.is_(None)
 
 
-def last_run(book: Book, kind: Kind) -> Row | None:
-    return book.last(runs, runs.c.kind == kind)
+def add_run(tx: StudyTransaction, run: RunRecord) -> RunRecord:
+    return tx.add(run)
 
 
-def last_good_run(book: Book, kind: Kind) -> Row | None:
-    return book.last(runs, runs.c.kind == kind, runs.c.error.is_(None))
+def set_drift(tx: StudyTransaction, run: RunRecord, drift: Sequence[Drift]) -> None:
+    tx.update(RunRecord, RunRecord.id == run.id, drift=list(drift))
 
 
-def last_delivered_run(book: Book, kind: Kind) -> Row | None:
-    return book.last(runs, runs.c.kind == kind, runs.c.error.is_(None), ~runs.c.undelivered)
+def undelivered_runs(tx: StudyTransaction) -> Sequence[RunRecord]:
+    return tx.rows(RunRecord, RunRecord.undelivered)
 
 
-def last_with_news(book: Book, kind: Kind) -> Row | None:
-    return book.last(runs, runs.c.kind == kind, _HAS_NEWS)
+def last_run(tx: StudyTransaction, kind: RunKind) -> RunRecord | None:
+    return tx.last(RunRecord, RunRecord.kind == kind)
 
 
-def runs_with_news(book: Book, limit: int) -> Sequence[Row]:
+def last_good_run(tx: StudyTransaction, kind: RunKind) -> RunRecord | None:
+    return tx.last(RunRecord, RunRecord.kind == kind, _SUCCEEDED)
+
+
+def last_delivered_run(tx: StudyTransaction, kind: RunKind) -> RunRecord | None:
+    return tx.last(RunRecord, RunRecord.kind == kind, _SUCCEEDED, ~RunRecord.undelivered)
+
+
+def inbox_revision(tx: StudyTransaction) -> int:
+    """Changes whenever a run commits scores of the inbox."""
+    run = tx.last(RunRecord, RunRecord.kind == RunKind.INBOX, _HAS_CASES)
+    return run.id if run else 0
+
+
+def runs_with_cases(tx: StudyTransaction, limit: int) -> Sequence[RunRecord]:
     """Newest first."""
-    return book.latest(runs, _HAS_NEWS, limit=limit)
+    return tx.latest(RunRecord, _HAS_CASES, limit=limit)

@@ -1,17 +1,19 @@
 """The scores in the ledger."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import fields
 from datetime import datetime
 from enum import StrEnum
 
 import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, mapped_column, undefer
 
-from thyroflow.registry.ledger import Book, Row
-from thyroflow.registry.records import Record
-from thyroflow.registry.schema import scores
-from thyroflow.tasks.scoring.feature_table import Measured
+from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.orm import Code, Json, StudyRow
+from thyroflow.registry.records import CaseRecord
+from thyroflow.registry.runs import RunRecord
+from thyroflow.tasks.core.case import Case, Origin, Value
+from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.scoring.score import Score, Status
 
 
@@ -24,82 +26,105 @@ class Channel(StrEnum):
     """The challenger's, which nobody is given."""
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A score, with all that the ledger keeps beside it."""
+class ScoreRecord(StudyRow):
+    __tablename__ = "scores"
+    __table_args__ = (
+        sa.Index("ix_scores_case", "study", "case_id"),
+        sa.Index("ix_scores_patient", "study", "patient_id"),
+        sa.Index("ix_scores_version", "study", "version", "id"),
+    )
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    run: Mapped[int] = mapped_column(sa.ForeignKey(RunRecord.id), index=True)
+    version: Mapped[int]
+    channel: Mapped[Channel] = mapped_column(Code(Channel))
+    source: Mapped[str]
+    saved: Mapped[float]
+    again: Mapped[bool]
+    case_id: Mapped[str]
+    patient_id: Mapped[str]
+    status: Mapped[Status] = mapped_column(Code(Status))
+    reason: Mapped[str]
+    reason_code: Mapped[ReasonCode | None] = mapped_column(Code(ReasonCode))
+    risk: Mapped[float | None]
+    raw_risk: Mapped[float | None]
+    eligible: Mapped[bool]
+    cache_key: Mapped[str | None]
+    thresholds: Mapped[dict[str, float]] = mapped_column(Json)
+    inputs: Mapped[dict[str, str]] = mapped_column(Json)
+    """The cells that the version read, with digests in place of paths."""
+    record: Mapped[CaseRecord] = mapped_column(Json(CaseRecord))
+    features: Mapped[dict[str, Value]] = mapped_column(Json, deferred=True)
+    """With the covariates. Read them with `stored_values`."""
+    at: Mapped[datetime]
 
-    measured: Measured
-    score: Score
-    raw_risk: float
-    """Before abstention, as the training cases' risks are. NaN where there is none."""
-    inputs: Mapping[str, str]
-    source: str
-    saved: float
-    again: bool
-    """Whether the case had been scored before, so that it is no news about today's patients."""
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.source, self.saved, self.again)
+
+    @property
+    def score(self) -> Score:
+        return Score(**{field.name: getattr(self, field.name) for field in fields(Score)})
 
 
-def append(
-    book: Book, run: int, version: int, channel: Channel, entries: Sequence[Entry], at: datetime
+def add_scores(
+    tx: StudyTransaction,
+    run: RunRecord,
+    version: int,
+    channel: Channel,
+    scored: Sequence[tuple[Case, Score]],
+    inputs_of: Callable[[Case], Mapping[str, str]],
 ) -> None:
-    shared = {"run": run, "version": version, "channel": channel.value, "at": at}
-    book.add_all(scores, [shared | _columns(entry) for entry in entries])
+    shared = {"run": run.id, "version": version, "channel": channel, "at": run.at}
+    rows = [
+        {
+            **shared,
+            **vars(case.origin),
+            **vars(score),
+            "eligible": not case.ineligible,
+            "cache_key": case.cache_key,
+            "inputs": inputs_of(case),
+            "record": CaseRecord.of(case),
+            "features": {**case.values, **case.features.values},
+        }
+        for case, score in scored
+    ]
+    tx.add_all(ScoreRecord, rows)
 
 
-def _columns(entry: Entry) -> dict[str, object]:
-    score, measured = entry.score, entry.measured
-    return {
-        "source": entry.source,
-        "saved": entry.saved,
-        "case_id": score.case_id,
-        "patient_id": score.patient_id,
-        "status": score.status.value,
-        "reason": score.reason,
-        "risk": score.risk,
-        "raw_risk": None if math.isnan(entry.raw_risk) else entry.raw_risk,
-        "eligible": not measured.case.ineligible,
-        "again": entry.again,
-        "cache_key": measured.cache_key,
-        "thresholds": score.thresholds,
-        "inputs": entry.inputs,
-        "record": Record.of(measured).to_json(),
-        "features": {**measured.case.values, **measured.features.values},
-    }
+def stored_values(tx: StudyTransaction, score: ScoreRecord) -> dict[str, Value]:
+    """The covariates and features from which a score was computed."""
+    return tx.session.get_one(ScoreRecord, score.id).features
 
 
-def score_of(row: Row) -> Score:
-    return Score(
-        row.case_id, row.patient_id, Status(row.status), row.reason, row.risk, row.thresholds
-    )
+def scores_to_deliver(
+    tx: StudyTransaction, run: RunRecord, withdrawn: Collection[int]
+) -> list[Score]:
+    rows = tx.rows(ScoreRecord, ScoreRecord.run == run.id, ScoreRecord.channel == Channel.INBOX)
+    # The next run replaces a withdrawn version's risks; nobody should get them first.
+    return [row.score for row in rows if row.risk is None or row.version not in withdrawn]
 
 
-def without_features(book: Book, *where: sa.ColumnElement[bool]) -> sa.Select[Row]:
-    columns = [column for column in scores.c if column.name != "features"]
-    return book.select(scores, *where).with_only_columns(*columns)
+def newest_score_id(tx: StudyTransaction, version: int) -> int | None:
+    own = tx.select(ScoreRecord, ScoreRecord.version == version)
+    return tx.session.scalar(own.with_only_columns(sa.func.max(ScoreRecord.id)))
 
 
-def newest_id(book: Book, version: int) -> int | None:
-    query = sa.select(sa.func.max(scores.c.id)).where(
-        scores.c.study == book.study, scores.c.version == version
-    )
-    newest: int | None = book.connection.scalar(query)
-    return newest
-
-
-def recent(book: Book, version: int, *, runs: int, fewest: int, most: int) -> Sequence[Row]:
+def recent_scores(
+    tx: StudyTransaction, version: int, *, runs: int, fewest: int, most: int
+) -> Sequence[ScoreRecord]:
     """The new cases of a version's last `runs` runs, and earlier ones while they are too few."""
-    own = (scores.c.version == version, ~scores.c.again)
-    query = book.select(scores, *own).with_only_columns(scores.c.id, scores.c.run)
+    own = tx.select(ScoreRecord, ScoreRecord.version == version, ~ScoreRecord.again)
+    own = own.order_by(ScoreRecord.id.desc())
     seen: set[int] = set()
     count = 0
-    for row in book.all(query.order_by(scores.c.id.desc()).limit(most)):
-        if row.run not in seen and len(seen) >= runs and count >= fewest:
+    for run in tx.session.scalars(own.with_only_columns(ScoreRecord.run).limit(most)).all():
+        if run not in seen and len(seen) >= runs and count >= fewest:
             break
-        seen.add(row.run)
+        seen.add(run)
         count += 1
-    return book.latest(scores, *own, limit=count)
+    return tx.session.scalars(own.options(undefer(ScoreRecord.features)).limit(count)).all()
 
 
-def cache_keys(book: Book) -> set[str]:
-    query = book.select(scores, scores.c.cache_key.is_not(None))
-    return {row.cache_key for row in book.all(query.with_only_columns(scores.c.cache_key))}
+def cache_keys(tx: StudyTransaction) -> set[str]:
+    query = tx.select(ScoreRecord).with_only_columns(ScoreRecord.cache_key)
+    return {key for key in tx.session.scalars(query) if key}

@@ -24,7 +24,7 @@ _SIGNS = {"<": "under ", "≥": "from ", ">": "over ", "≤": "up to ", ":": "_"
 
 
 @dataclass(frozen=True)
-class Run:
+class MlflowRun:
     client: "MlflowClient"
     id: str
 
@@ -70,14 +70,14 @@ class Run:
 
 
 @contextmanager
-def tracked(client: "MlflowClient", study: str) -> Iterator[Run]:
+def tracked(client: "MlflowClient", study: str) -> Iterator[MlflowRun]:
     with unless_it_exists():
         client.create_experiment(study)
     experiment = client.get_experiment_by_name(study)
     assert experiment is not None
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
-    run = Run(client, client.create_run(experiment.experiment_id).info.run_id)
+    run = MlflowRun(client, client.create_run(experiment.experiment_id).info.run_id)
     try:
         yield run
     except BaseException:

@@ -1,87 +1,158 @@
 """Each version's record: what it was trained on, and its verdicts."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
 
-from thyroflow.registry import schema
-from thyroflow.registry.identity import Mark
-from thyroflow.registry.ledger import Book, Row
+from sqlalchemy import Index, PrimaryKeyConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from thyroflow.registry.identity import IdentityKey
+from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.orm import Code, Json, StudyRow, now
+from thyroflow.registry.records import CaseRecord
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.verdict import GateResult, Verdict
+from thyroflow.tasks.tables.schema import TableSchema
 
-_VERDICT_COLUMNS = [column for column in schema.verdicts.c if column.name != "cases"]
+
+class TrainedBy(StrEnum):
+    TRAIN = "train"
+    RETRAIN = "retrain"
 
 
-@dataclass(frozen=True)
-class Standing:
+class VersionRecord(StudyRow):
+    __tablename__ = "versions"
+    __table_args__ = (PrimaryKeyConstraint("study", "number"),)
+    number: Mapped[int]
+    mlflow_run: Mapped[str]
+    digest: Mapped[str]
+    """Of its files in MLflow."""
+    fingerprint: Mapped[str]
+    """Of its settings and cases."""
+    learner: Mapped[str]
+    schema: Mapped[TableSchema] = mapped_column("layout", Json(TableSchema))
+    extractor_revision: Mapped[int] = mapped_column(server_default="1")
+    training_cases: Mapped[int]
+    cause: Mapped[TrainedBy] = mapped_column(Code(TrainedBy))
+    user: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default_factory=now)
+
+
+class TrainedKey(StudyRow):
+    __tablename__ = "trained"
+    __table_args__ = (PrimaryKeyConstraint("study", "version", "kind", "key"),)
+    version: Mapped[int]
+    kind: Mapped[str]
+    key: Mapped[str]
+
+
+class VerdictRecord(StudyRow):
     """A version's verdict on one cohort."""
 
-    row: Row
-    judgement: GateResult
+    __tablename__ = "verdicts"
+    __table_args__ = (Index("ix_verdicts_study", "study"),)
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    version: Mapped[int]
+    cohort: Mapped[str]
+    """A digest of its IDs and outcomes."""
+    source: Mapped[str | None]
+    """Its table; None for the hold-out."""
+    separate_ids: Mapped[bool]
+    cases: Mapped[list[CaseRecord]] = mapped_column(Json(list[CaseRecord]), deferred=True)
+    """Read them with `judged_cases`."""
+    champion: Mapped[int | None]
+    """At the time."""
+    extractor_revision: Mapped[int] = mapped_column(server_default="1")
+    result: Mapped[GateResult] = mapped_column("judgement", Json(GateResult))
+    limits: Mapped[dict[str, Any]] = mapped_column(Json)
+    report: Mapped[str]
+    """Relative to the home's reports."""
+    user: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default_factory=now)
 
     @property
     def on_holdout(self) -> bool:
-        return self.row.source is None
+        return self.source is None
 
 
-def find_version(book: Book, number: int | None) -> Row:
+def all_versions(tx: StudyTransaction) -> Sequence[VersionRecord]:
+    return tx.rows(VersionRecord)
+
+
+def newest_version(tx: StudyTransaction) -> VersionRecord | None:
+    return tx.last(VersionRecord)
+
+
+def find_version(tx: StudyTransaction, number: int | None) -> VersionRecord:
     """That version, or by default the newest."""
-    newest = book.last(schema.versions)
+    newest = newest_version(tx)
     if newest is None:
-        raise InputError(f"{book.study} has no version yet. Run thyroflow train.")
-    if number is None:
-        return newest
-    version = book.last(schema.versions, schema.versions.c.number == number)
+        raise InputError(f"{tx.study} has no version yet. Run thyroflow train.")
+    version = newest if number is None else tx.last(VersionRecord, VersionRecord.number == number)
     if version is None:
-        raise InputError(f"{book.study} has no version {number}; its newest is {newest.number}.")
+        raise InputError(f"{tx.study} has no version {number}; its newest is {newest.number}.")
     return version
 
 
-def record_trained(book: Book, version: int, marks: Collection[Mark]) -> None:
-    rows = [{"version": version, "kind": kind, "key": key} for kind, key in marks]
-    book.add_all(schema.trained, rows)
+def add_version(
+    tx: StudyTransaction,
+    version: VersionRecord,
+    trained: Collection[IdentityKey],
+    verdict: VerdictRecord,
+) -> None:
+    """Together, so that no version is ever without its patients or its verdict."""
+    tx.add(version)
+    tx.add_all(TrainedKey, [{"version": version.number, "kind": k, "key": v} for k, v in trained])
+    add_verdict(tx, verdict)
 
 
-def trained_on(book: Book, *versions: int) -> set[Mark]:
-    rows = book.all(book.select(schema.trained, schema.trained.c.version.in_(versions)))
-    return {(row.kind, row.key) for row in rows}
+def add_verdict(tx: StudyTransaction, verdict: VerdictRecord) -> None:
+    tx.add(verdict)
 
 
-def all_verdicts(book: Book, version: int | None = None) -> list[Standing]:
+def trained_on(tx: StudyTransaction, version: int) -> set[IdentityKey]:
+    return {(row.kind, row.key) for row in tx.rows(TrainedKey, TrainedKey.version == version)}
+
+
+def all_verdicts(tx: StudyTransaction, version: int | None = None) -> Sequence[VerdictRecord]:
     """Oldest first, including those that a later one on the same cohort replaced."""
-    query = book.select(schema.verdicts).with_only_columns(*_VERDICT_COLUMNS)
-    if version is not None:
-        query = query.where(schema.verdicts.c.version == version)
-    return [
-        Standing(row, GateResult.model_validate(row.judgement))
-        for row in book.all(query.order_by(schema.verdicts.c.id))
-    ]
+    return tx.rows(VerdictRecord, *([] if version is None else [VerdictRecord.version == version]))
 
 
-def standing_verdicts(book: Book, version: int) -> list[Standing]:
+def current_verdicts(tx: StudyTransaction, version: int) -> list[VerdictRecord]:
     """The latest verdict on each cohort."""
-    return list({verdict.row.cohort: verdict for verdict in all_verdicts(book, version)}.values())
+    return list({verdict.cohort: verdict for verdict in all_verdicts(tx, version)}.values())
 
 
-def overall(verdicts: Sequence[Standing]) -> Verdict:
+def judged_cases(tx: StudyTransaction, verdict: VerdictRecord) -> list[CaseRecord]:
+    return tx.session.get_one(VerdictRecord, verdict.id).cases
+
+
+def overall(verdicts: Sequence[VerdictRecord]) -> Verdict:
     """One pass is enough, unless the version fails anywhere."""
-    found = {verdict.judgement.verdict for verdict in verdicts}
+    found = {verdict.result.verdict for verdict in verdicts}
     if Verdict.FAIL in found:
         return Verdict.FAIL
     return Verdict.PASS if Verdict.PASS in found else Verdict.INSUFFICIENT
 
 
-def looks(book: Book, version: int, cohort: str, *, holdout: bool) -> int:
-    """How many versions have been tried on a cohort, this one included."""
-    tried = {
-        verdict.row.version
-        for verdict in all_verdicts(book)
-        if (verdict.on_holdout if holdout else verdict.row.cohort == cohort)
-    }
-    return len(tried | {version})
-
-
-def deciding_verdict(book: Book, version: int) -> Standing:
+def deciding_verdict(tx: StudyTransaction, version: int) -> VerdictRecord:
     """The latest of the verdicts that make the version's overall one."""
-    verdicts = standing_verdicts(book, version)
-    return [each for each in verdicts if each.judgement.verdict is overall(verdicts)][-1]
+    verdicts = current_verdicts(tx, version)
+    return [each for each in verdicts if each.result.verdict is overall(verdicts)][-1]
+
+
+def fits_revision(tx: StudyTransaction, version: int, revision: int) -> bool:
+    """Whether a version was trained with this revision of its extractor, or has passed with it."""
+    if find_version(tx, version).extractor_revision == revision:
+        return True
+    verdicts = current_verdicts(tx, version)
+    return overall([v for v in verdicts if v.extractor_revision == revision]) is Verdict.PASS
+
+
+def evaluation_count(tx: StudyTransaction, version: int, cohort: str, *, holdout: bool) -> int:
+    """How many versions have been judged on a cohort, this one included."""
+    same = [v for v in all_verdicts(tx) if (v.on_holdout if holdout else v.cohort == cohort)]
+    return len({version, *(verdict.version for verdict in same)})

@@ -5,7 +5,6 @@ import inspect
 import json
 import os
 import sys
-import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
+from thyroflow.flows.failures import log_error
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.tasks.core.errors import DamagedError, InputError
 
@@ -112,18 +112,24 @@ def _guarded(work: Callable[[], Answer | None], printer: _Printer) -> int:
     except (InputError, SettingsError) as error:
         return printer.error(str(error), BAD_INPUT)
     except (ServiceError, DamagedError) as error:
-        return printer.error(str(error), FAULT)
+        return printer.error(_logged(str(error), error), FAULT)
     except (PermissionError, IsADirectoryError, NotADirectoryError, FileExistsError) as error:
         return printer.error(f"{error.filename2 or error.filename}: {error.strerror}.", BAD_INPUT)
     except OSError as error:
-        return printer.error(f"The system refused: {error}", FAULT)
+        return printer.error(_logged(f"The system refused: {error}.", error), FAULT)
     except Exception as error:
-        traceback.print_exc()
-        return printer.error(f"A fault in thyroflow ({type(error).__name__}).", FAULT)
+        fault = f"A fault in thyroflow ({type(error).__name__}: {error})."
+        return printer.error(_logged(fault, error), FAULT)
     if answer is None:
         return DONE
     printer.answer(answer)
     return answer.code
+
+
+def _logged(message: str, error: Exception) -> str:
+    from thyroflow.infra.storage import default_home
+
+    return f"{message} {log_error(default_home(), error)}".strip()
 
 
 def _printable(text: str) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from thyroflow.flows.cli import words
+from thyroflow.flows.cli import formatting
 from thyroflow.flows.cli.app import DONE, GATE, Answer, StudyFile, Version, command
 
 METHODS = "clinical, ct-nomogram, ultrasound-radiomics, cytomorphometry or cytology-cnn."
@@ -18,10 +18,10 @@ def demo(
     method: Annotated[str, Option(help=METHODS)] = "clinical",
 ) -> Answer:
     """Train, gate, promote and score a synthetic cohort."""
-    from thyroflow.flows.demo import demo
+    from thyroflow.flows.commands.demo import demo
 
     result = demo(folder, method=method)
-    return Answer(result, words.demo(result), DONE if result.trained.promoted else GATE)
+    return Answer(result, formatting.demo(result), DONE if result.trained.promoted else GATE)
 
 
 @command("init clinical cases.xlsx")
@@ -31,10 +31,10 @@ def init(
     out: Annotated[Path, Option(metavar="FILE", help="The study file.")] = Path("study.toml"),
 ) -> Answer:
     """Write a study file from a table's columns."""
-    from thyroflow.flows.init import init
+    from thyroflow.flows.commands.init import init
 
     result = init(method, table, out=out)
-    then = words.following("check", out)
+    then = formatting.next_step("check", out)
     return Answer(result, [f"Wrote {result.path}. Read it, and correct what was proposed.", then])
 
 
@@ -45,15 +45,15 @@ def check(
     out: Annotated[Path | None, Option(metavar="FOLDER", help="For the overlays.")] = None,
 ) -> Answer:
     """Read every case and list every problem."""
-    from thyroflow.flows.check import check
+    from thyroflow.flows.commands.check import check
 
     result = check(study, cases, out=out)
     then = (
-        words.following("score", study, cases)
+        formatting.next_step("score", study, cases)
         if cases
-        else words.following("train", study, "--promote")
+        else formatting.next_step("train", study, "--promote")
     )
-    return Answer(result, [*words.checked(result), then])
+    return Answer(result, [*formatting.checked(result), then])
 
 
 @command("extract study.toml --out features.csv")
@@ -63,12 +63,12 @@ def extract(
     cases: OtherCases = None,
 ) -> Answer:
     """Write the table of features."""
-    from thyroflow.flows.extract import extract
+    from thyroflow.flows.commands.features import extract
 
     result = extract(study, cases, out=out)
     done = f"{result.extracted:,} cases extracted, with {result.features:,} features each"
     lines = [f"{done}; {result.rejected:,} rejected.", f"Wrote {result.out}"]
-    return Answer(result, [*lines, words.following("train", study, "--promote")])
+    return Answer(result, [*lines, formatting.next_step("train", study, "--promote")])
 
 
 @command("tile slides/*.svs --out patches")
@@ -81,7 +81,7 @@ def tile(
     um_per_px: Annotated[float | None, Option(help="For a slide that has no scale.")] = None,
 ) -> Answer:
     """Cut slides into patches."""
-    from thyroflow.flows.tile import tile
+    from thyroflow.flows.commands.features import tile
 
     result = tile(
         *slides,
@@ -91,7 +91,7 @@ def tile(
         working_um_per_px=working_um_per_px,
         um_per_px=um_per_px,
     )
-    return Answer(result, words.tiled(result))
+    return Answer(result, formatting.tiled(result))
 
 
 @command("train study.toml --promote")
@@ -102,11 +102,11 @@ def train(
     ] = False,
 ) -> Answer:
     """Fit a new version and gate it on the hold-out."""
-    from thyroflow.flows.train import train
+    from thyroflow.flows.commands.versions import train
 
     result = train(study, promote=promote)
     passed = result.verdict == "pass" and not result.refusal
-    return Answer(result, words.gated(result, study), DONE if passed else GATE)
+    return Answer(result, formatting.validated(result, study), DONE if passed else GATE)
 
 
 @command("validate study.toml --cases other-site.xlsx")
@@ -119,10 +119,12 @@ def validate(
     ] = False,
 ) -> Answer:
     """Gate a version on another cohort."""
-    from thyroflow.flows.validate import validate
+    from thyroflow.flows.commands.versions import validate
 
     result = validate(study, cases, version=version, separate_ids=separate_ids)
-    return Answer(result, words.gated(result, study), DONE if result.verdict == "pass" else GATE)
+    return Answer(
+        result, formatting.validated(result, study), DONE if result.verdict == "pass" else GATE
+    )
 
 
 @command("promote study.toml --version 3")
@@ -134,7 +136,7 @@ def promote(
     ] = None,
 ) -> Answer:
     """Make a version the champion."""
-    from thyroflow.flows.promote import promote
+    from thyroflow.flows.commands.versions import promote
 
     result = promote(study, version=version, override=override)
-    return Answer(result, words.promoted(result, study), DONE if result.promoted else GATE)
+    return Answer(result, formatting.promoted(result, study), DONE if result.promoted else GATE)

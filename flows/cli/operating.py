@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from thyroflow.flows.cli import words
+from thyroflow.flows.cli import formatting
 from thyroflow.flows.cli.app import Answer, command
 from thyroflow.flows.terminal import say
 
@@ -19,7 +19,7 @@ def certificates(folder: Annotated[Path, Argument(help="A new folder.")]) -> Ans
 
     issue_certificates(folder)
     wrote = f"Wrote {folder}. Copy it to each machine's home, as tls, and keep it secret."
-    return Answer(Written(path=folder.absolute()), [wrote, words.following("scheduler")])
+    return Answer(Written(path=folder.absolute()), [wrote, formatting.next_step("scheduler")])
 
 
 @command("scheduler --host 10.0.0.5")
@@ -61,7 +61,7 @@ def backup(file: Annotated[Path, Argument(help="Outside the home.")]) -> Answer:
 
     result = Written(path=file.absolute(), notes=tuple(backup(Home.open(), file)))
     wrote = f"Wrote {result.path}. It names patients, so store it as safely as the home."
-    return Answer(result, [*result.notes, wrote, words.following("restore", file)])
+    return Answer(result, [*result.notes, wrote, formatting.next_step("restore", file)])
 
 
 @command("restore thyroflow.tar.gz")
@@ -72,7 +72,7 @@ def restore(file: Annotated[Path, Argument(help="What backup wrote.")]) -> Answe
 
     home = restore(file)
     result = Written(path=home.path, notes=tuple(kept_elsewhere(home)))
-    return Answer(result, [*result.notes, f"Restored {home.path}", words.following("status")])
+    return Answer(result, [*result.notes, f"Restored {home.path}", formatting.next_step("status")])
 
 
 @command("prune --days 90")
@@ -80,8 +80,10 @@ def prune(
     days: Annotated[float, Option(min=0, help="Keep all that is younger than this.")] = 30,
 ) -> Answer:
     """Free the cache of what no score refers to."""
-    from thyroflow.flows.prune import prune
+    from thyroflow.flows.commands.prune import prune
 
     result = prune(days)
     freed = f"Removed {result.files:,} files ({result.bytes / 1e6:,.1f} MB)"
-    return Answer(result, [f"{freed} and kept {result.kept_files:,}.", words.following("status")])
+    return Answer(
+        result, [f"{freed} and kept {result.kept_files:,}.", formatting.next_step("status")]
+    )

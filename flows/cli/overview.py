@@ -8,11 +8,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from thyroflow.flows.cli.words import alerts, following
+from thyroflow.flows.cli.formatting import alerts, next_step
 
 if TYPE_CHECKING:
-    from thyroflow.flows.history import History
-    from thyroflow.flows.status import HomeStatus, Interfaces, LastRun, StudyStatus
+    from thyroflow.flows.commands.history import History
+    from thyroflow.flows.commands.status import HomeStatus, Interfaces, LastRun, StudyStatus
 
 
 def status(result: HomeStatus | StudyStatus) -> list[str]:
@@ -20,13 +20,13 @@ def status(result: HomeStatus | StudyStatus) -> list[str]:
     lines = [line for study in studies for line in _study(study)]
     lines += getattr(result, "unreadable", ())
     if not studies:
-        return [*lines, "This home has no study to show.", following("demo")]
+        return [*lines, "This home has no study to show.", next_step("demo")]
     if result.serving:
         return [*lines, *_interfaces(result.serving)]
     if not any(study.champion for study in studies):
-        return [*lines, following("train", studies[0].study_file, "--promote")]
+        return [*lines, next_step("train", studies[0].study_file, "--promote")]
     files = [study.study_file for study in studies if study.champion]
-    return [*lines, "Nothing runs the schedules at present.", following("serve", *files)]
+    return [*lines, "Nothing runs the schedules at present.", next_step("serve", *files)]
 
 
 def serving(result: HomeStatus) -> list[str]:
@@ -35,7 +35,7 @@ def serving(result: HomeStatus) -> list[str]:
 
 def history(result: History, study: Path) -> list[str]:
     if not result.versions:
-        return [f"{result.study} has no version yet.", following("train", study, "--promote")]
+        return [f"{result.study} has no version yet.", next_step("train", study, "--promote")]
     lines = ["Versions"]
     for version in result.versions:
         role = f", {version.role}" if version.role else ""
@@ -46,7 +46,7 @@ def history(result: History, study: Path) -> list[str]:
         subject = f"version {event.version} " if event.version else ""
         table = f" ({event.cases})" if event.cases else ""
         lines.append(f"  {_when(event.at)}  {subject}{event.kind}: {event.detail}{table}")
-    return [*lines, following("status", study)]
+    return [*lines, next_step("status", study)]
 
 
 def _study(study: StudyStatus) -> Iterator[str]:

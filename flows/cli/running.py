@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from thyroflow.flows.cli import overview, words
+from thyroflow.flows.cli import formatting, overview
 from thyroflow.flows.cli.app import DONE, FAULT, GATE, Answer, StudyFile, command
 from thyroflow.tasks.core.errors import InputError
 
@@ -19,8 +19,7 @@ def score(
     rescore: Annotated[bool, Option("--rescore", help="Score all of the inbox again.")] = False,
 ) -> Answer:
     """Score a table, or else the inbox, with the champion."""
-    from thyroflow.flows.score import score
-    from thyroflow.flows.score_inbox import score_inbox
+    from thyroflow.flows.commands.scoring import score, score_inbox
 
     if cases:
         result = score(study, cases, out=out or f"{cases.stem}-scores.csv")
@@ -28,7 +27,7 @@ def score(
         raise InputError("--out goes with a table of cases. The inbox's scores go to the outbox.")
     else:
         result = score_inbox(study, rescore=rescore)
-    return Answer(result, words.scored(result, study))
+    return Answer(result, formatting.scored(result, study))
 
 
 @command("explain study.toml N-0114")
@@ -38,7 +37,7 @@ def explain(
     out: Annotated[Path | None, Option(metavar="FILE", help="An .html file.")] = None,
 ) -> Answer:
     """Write a page on why a case got its risk."""
-    from thyroflow.flows.explain import explain
+    from thyroflow.flows.commands.scoring import explain
 
     result = explain(study, case_id, out=out)
     return Answer(result, [f"Wrote {result.page}", "Next: open it in a browser."])
@@ -50,23 +49,23 @@ def outcomes(
     table: Annotated[Path, Argument(help="With case_id or patient_id, and the outcome.")],
 ) -> Answer:
     """Record diagnoses that arrived later."""
-    from thyroflow.flows.outcomes import outcomes
+    from thyroflow.flows.commands.outcomes import outcomes
 
     result = outcomes(study, table)
-    return Answer(result, words.outcomes(result, study))
+    return Answer(result, formatting.outcomes(result, study))
 
 
 @command("retrain study.toml")
 def retrain(study: StudyFile) -> Answer:
     """Do now what scheduled retraining does."""
-    from thyroflow.flows.retrain import retrain
+    from thyroflow.flows.commands.versions import retrain
 
     result = retrain(study)
     if result.trained is None:
         same = "Nothing has changed since the newest version."
-        return Answer(result, [same, words.following("status", study)])
+        return Answer(result, [same, formatting.next_step("status", study)])
     code = DONE if result.trained.verdict == "pass" else GATE
-    return Answer(result, words.gated(result.trained, study), code)
+    return Answer(result, formatting.validated(result.trained, study), code)
 
 
 @command('rollback study.toml --reason "wrong units"')
@@ -74,10 +73,10 @@ def rollback(
     study: StudyFile, reason: Annotated[str, Option(metavar="TEXT", help="Kept in the history.")]
 ) -> Answer:
     """Withdraw the champion, and return to the one before."""
-    from thyroflow.flows.rollback import rollback
+    from thyroflow.flows.commands.versions import rollback
 
     result = rollback(study, reason)
-    return Answer(result, words.rolled_back(result, study))
+    return Answer(result, formatting.rolled_back(result, study))
 
 
 @command("serve study.toml other-study.toml")
@@ -85,7 +84,7 @@ def serve(
     studies: Annotated[list[Path], Argument(metavar="STUDY...")], announce: Callable[[Answer], None]
 ) -> None:
     """Run the schedules and the web interfaces until stopped."""
-    from thyroflow.flows.serve import serve
+    from thyroflow.flows.commands.serve import serve
 
     try:
         serve(*studies, ready=lambda status: announce(Answer(status, overview.serving(status))))
@@ -99,7 +98,7 @@ def status(
     check: Annotated[bool, Option("--check", help="Exit with 1 if a run is overdue.")] = False,
 ) -> Answer:
     """Show the champion, the last and next run, and alerts."""
-    from thyroflow.flows.status import home_status, status
+    from thyroflow.flows.commands.status import home_status, status
 
     result = status(study) if study else home_status()
     return Answer(result, overview.status(result), FAULT if check and result.overdue else DONE)
@@ -108,7 +107,7 @@ def status(
 @command("history study.toml")
 def history(study: StudyFile) -> Answer:
     """List every version and decision."""
-    from thyroflow.flows.history import history
+    from thyroflow.flows.commands.history import history
 
     result = history(study)
     return Answer(result, overview.history(result, study))

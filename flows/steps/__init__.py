@@ -1,1 +1,1 @@
-"""The steps that several flows share."""
+"""The stages that flows share."""

@@ -1,107 +1,111 @@
-"""Putting a version, and the champion beside it, to a cohort that neither was trained on."""
+"""Scoring a cohort with a version, and with the champion, where neither was trained on it."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from thyroflow.flows.session import Session
+from thyroflow.flows.context import RunContext
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.registry.identity import Identity, Mark, link, seen_in
-from thyroflow.registry.records import Record
+from thyroflow.registry.identity import IdentityKey, link, seen_in
+from thyroflow.registry.records import CaseRecord
+from thyroflow.registry.tracking import MlflowRun
 from thyroflow.registry.versions import trained_on
-from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.dataset import Floats, Labelled
 from thyroflow.tasks.core.errors import DamagedError
 from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.evidence import ChampionRisks, Evidence
-from thyroflow.tasks.scoring.feature_table import Measured, labelled
+from thyroflow.tasks.report.sections import Section
+from thyroflow.tasks.scoring.feature_table import labelled
 from thyroflow.tasks.scoring.score import Status
 from thyroflow.tasks.scoring.scorer import Scorer
 from thyroflow.tasks.tables.schema import TableSchema
 
 
 @dataclass(frozen=True)
-class Trial:
+class Challenger:
+    """A version before the gate."""
+
+    number: int
+    scorer: Scorer
+    learner: str
+    mlflow_run: MlflowRun
+    trained: Collection[IdentityKey]
+    training_cases: int
+    sections: Sequence[Section]
+    replay: Callable[[Sequence[Case], Floats], float]
+    """How far the version that MLflow holds is from these risks."""
+    training: Labelled | None = None
+    out_of_fold: OutOfFold | None = None
+    """With `training`, known only to the run that fitted it."""
+
+
+@dataclass(frozen=True)
+class ValidationSet:
     """A cohort on which a version is judged."""
 
-    cases: Sequence[Measured]
-    records: Sequence[Record]
+    cases: Sequence[Case]
+    records: Sequence[CaseRecord]
     """The same cases, from which the champion reads the columns that it needs."""
-    layout: TableSchema
+    schema: TableSchema
+    counts: dict[str, int]
+    """How it was assembled, for the report."""
     source: str | None = None
     """The table; None for the hold-out."""
     separate_ids: bool = False
+    notes: Sequence[str] = ()
 
     @property
     def digest(self) -> str:
         """The same cases with the same outcomes are one cohort, wherever their files lie."""
-        cases = [case.case for case in self.cases]
-        return fingerprint(sorted((c.case_id, c.patient_id, c.outcome) for c in cases))
+        return fingerprint(sorted((c.case_id, c.patient_id, c.outcome) for c in self.cases))
 
 
-@dataclass(frozen=True)
-class Findings:
-    evidence: Evidence
-    left_out: int
-    """Cases of patients whom either version was trained on."""
-    rejected: Sequence[str]
-    """The place and the reason of each."""
-
-
-def weigh(
-    session: Session,
-    scorer: Scorer,
-    trained: Collection[Mark],
-    champion: int | None,
-    trial: Trial,
-    replay: Callable[[Sequence[Measured], Floats], float],
-) -> Findings:
-    with session.desk.read() as book:
-        marks = {*trained, *(trained_on(book, champion) if champion else ())}
-    if trial.separate_ids:
-        marks = {mark for mark in marks if mark[0] != "patient"}
-    identities = [record.identity for record in trial.records]
+def collect_evidence(
+    run: RunContext, challenger: Challenger, champion: int | None, cohort: ValidationSet
+) -> tuple[Evidence, list[str]]:
+    """Also returns the place and the reason of each rejected case."""
+    scorer = challenger.scorer
+    with run.read() as tx:
+        trained = {*challenger.trained, *(trained_on(tx, champion) if champion else ())}
+    if cohort.separate_ids:
+        trained = {key for key in trained if key[0] != "patient"}
+    identities = [record.identity for record in cohort.records]
     # A held-out patient among the version's own cannot be left out quietly: the split is broken.
-    broken = [trial.source is None and each.marks[0] in trained for each in identities]
-    seen = seen_in(identities, marks)
-    kept = [row for row in range(len(identities)) if broken[row] or not seen[row]]
+    leaked = [cohort.source is None and each.keys[0] in challenger.trained for each in identities]
+    seen = seen_in(identities, trained)
+    kept = [row for row in range(len(identities)) if leaked[row] or not seen[row]]
 
-    scored = scorer.score([trial.cases[row] for row in kept], session.workers.predict)
+    scored = scorer.score([cohort.cases[row] for row in kept], run.workers.predict)
     status = np.array([score.status.value for score in scored.scores], dtype=str)
     usable = status != Status.REJECTED
     rows = [row for row, good in zip(kept, usable, strict=True) if good]
-    cases, risk = [trial.cases[row] for row in rows], scored.risks.risk[usable]
-    patients = link([identities[row] for row in rows])
+    cases, risk = [cohort.cases[row] for row in rows], scored.risks.risk[usable]
+    judged, records = [identities[row] for row in rows], [cohort.records[row] for row in rows]
     evidence = Evidence(
-        cases=labelled(cases, patients, trial.layout, scorer.manifest.features),
+        cases=labelled(cases, link(judged), cohort.schema, scorer.manifest.features),
         risk=risk,
         served=status[usable] == Status.SCORED,
         compared={name: values[usable] for name, values in scored.risks.compared.items()},
         rejected=int((~usable).sum()),
-        overlapping=_overlap([identities[row] for row in rows], marks),
-        replay_error=replay(cases, risk),
-        champion=None,
+        overlapping=len({each.patient_id for each in judged if not trained.isdisjoint(each.keys)}),
+        replay_error=challenger.replay(cases, risk),
+        champion=ChampionRisks(champion, _risks(run, champion, records)) if champion else None,
     )
-    if champion:
-        rival = _rival(session, champion, [trial.records[row] for row in rows])
-        evidence = replace(evidence, champion=rival)
-    rejected = [
-        f"{trial.cases[row].case.place}, {score.reason}"
+    return evidence, [
+        f"{cohort.cases[row].place}, {score.reason}"
         for row, score in zip(kept, scored.scores, strict=True)
         if score.status is Status.REJECTED
     ]
-    return Findings(evidence, len(identities) - len(kept), rejected)
 
 
-def _overlap(evaluated: Sequence[Identity], trained: set[Mark]) -> int:
-    return len({each.patient_id for each in evaluated if not trained.isdisjoint(each.marks)})
-
-
-def _rival(session: Session, champion: int, records: Sequence[Record]) -> ChampionRisks:
+def _risks(run: RunContext, version: int, records: Sequence[CaseRecord]) -> Floats:
     try:
-        scorer = session.load(champion)
+        scorer = run.load_scorer(version)
     except DamagedError:
-        return ChampionRisks(champion, np.full(len(records), np.nan))
-    extraction = Extraction(scorer.extractor, session.workers)
-    cases = extraction.measure([extraction.recall(record, scorer.layout) for record in records])
-    return ChampionRisks(champion, scorer.score(cases, session.workers.predict).risks.risk)
+        return np.full(len(records), np.nan)
+    extraction = Extraction(scorer.extractor, run.workers)
+    cases = extraction.extract([extraction.recall(record, scorer.schema) for record in records])
+    return scorer.score(cases, run.workers.predict).risks.risk

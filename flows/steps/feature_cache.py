@@ -17,9 +17,10 @@ from thyroflow.tasks.core.fingerprint import fingerprint
 PREFIX = "features/"
 
 
-def cache_key(extractor: Extractor, case: Case, digests: Mapping[str, str]) -> str:
-    signature = extractor.signature(extractor.revision)
-    return fingerprint(signature, dict(digests), dict(case.numbers), dict(case.texts))
+def cache_key(extractor: Extractor, case: Case, revision: int | None = None) -> str:
+    """By default under the extractor's present revision."""
+    signature = extractor.signature(revision or extractor.revision)
+    return fingerprint(signature, dict(case.digests), dict(case.numbers), dict(case.texts))
 
 
 def case_key_of(entry: str) -> str:

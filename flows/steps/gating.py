@@ -1,157 +1,122 @@
-"""From a version and a cohort to a verdict, its report, and their records."""
+"""From a version and a cohort to a verdict and its report."""
 
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from thyroflow.flows.results import Cases, Gated
-from thyroflow.flows.session import Session
-from thyroflow.flows.steps.evidence import Findings, Trial, weigh
+from thyroflow.flows.context import RunContext
+from thyroflow.flows.orchestration.stages import log, stage
+from thyroflow.flows.results.versions import CaseCounts, ValidationResult
+from thyroflow.flows.steps.evidence import Challenger, ValidationSet, collect_evidence
 from thyroflow.infra.storage.atomic import draft_folder, reporting_full_disk
-from thyroflow.registry import schema
-from thyroflow.registry.identity import Mark
-from thyroflow.registry.ledger import Book
-from thyroflow.registry.promotion import Reign
-from thyroflow.registry.tracking import Run
-from thyroflow.registry.versions import find_version, looks, trained_on
-from thyroflow.tasks.core.dataset import Floats, Labelled
-from thyroflow.tasks.core.learner import OutOfFold
+from thyroflow.registry.promotion import PromotionHistory
+from thyroflow.registry.tracking import MlflowRun
+from thyroflow.registry.versions import VerdictRecord, evaluation_count, find_version, trained_on
+from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.report.model_sections import validation_sections
 from thyroflow.tasks.report.sections import Section
 from thyroflow.tasks.report.validation import Validation, write_report
-from thyroflow.tasks.scoring.feature_table import Measured
-from thyroflow.tasks.scoring.scorer import Scorer
 
 
-@dataclass(frozen=True)
-class Contender:
-    """A version before the gate."""
-
-    number: int
-    scorer: Scorer
-    learner: str
-    run: Run
-    trained: Collection[Mark]
-    training_cases: int
-    sections: Sequence[Section]
-    replay: Callable[[Sequence[Measured], Floats], float]
-    """How far the version that MLflow holds is from these risks."""
-    training: Labelled | None = None
-    out_of_fold: OutOfFold | None = None
-    """With `training`, known only to the run that fitted it."""
-
-    @classmethod
-    def stored(cls, session: Session, number: int) -> "Contender":
-        with session.desk.read() as book:
-            version, trained = find_version(book, number), trained_on(book, number)
-        scorer, run = session.load(number), Run(session.mlflow, version.mlflow_run)
-        return cls(
-            number,
-            scorer,
-            version.learner,
-            run,
-            trained,
-            version.training_cases,
-            run.sections(),
-            replay=lambda *_: scorer.sample_error,
-        )
+@stage("load")
+def load_challenger(run: RunContext, number: int) -> Challenger:
+    """Load a stored version from MLflow."""
+    with run.read() as tx:
+        version, trained = find_version(tx, number), trained_on(tx, number)
+    scorer, mlflow_run = run.load_scorer(number), MlflowRun(run.mlflow, version.mlflow_run)
+    return Challenger(
+        number=number,
+        scorer=scorer,
+        learner=version.learner,
+        mlflow_run=mlflow_run,
+        trained=trained,
+        training_cases=version.training_cases,
+        sections=mlflow_run.sections(),
+        replay=lambda *_: scorer.sample_error,
+    )
 
 
-@dataclass(frozen=True)
-class Judged:
-    result: Gated
-    record: Callable[[Book], object]
-    """Appends the verdict, in a transaction of the caller's."""
-
-
+@stage("gate")
 def gate(
-    session: Session,
-    contender: Contender,
-    trial: Trial,
-    counts: Mapping[str, int],
-    notes: Sequence[str] = (),
-) -> Judged:
-    desk, number, limits = session.desk, contender.number, session.desk.study.gate
-    with desk.read() as book:
-        reign = Reign.of(book)
-        tried = looks(book, number, trial.digest, holdout=trial.source is None)
-    rival = None if reign.champion == number else reign.champion
-    findings = weigh(session, contender.scorer, contender.trained, rival, trial, contender.replay)
-    evidence, manifest = findings.evidence, contender.scorer.manifest
-    judgement = judge(evidence, limits)
-    notes = [*notes, *_notes(findings, trial), *filter(None, [reign.override_of(number)])]
-    flow = {
-        **counts,
-        "left out as trained on": findings.left_out,
-        "judged": len(evidence.cases),
-    }
-    flow.setdefault("rejected", evidence.rejected)
-    cohort = "holdout" if trial.source is None else f"cohort-{trial.digest[:8]}"
+    run: RunContext, challenger: Challenger, cohort: ValidationSet
+) -> tuple[ValidationResult, VerdictRecord]:
+    """Judge a version and write its report. The caller adds the verdict to the ledger."""
+    number, limits, manifest = challenger.number, run.study.gate, challenger.scorer.manifest
+    with run.read() as tx:
+        history = PromotionHistory.of(tx)
+        evaluations = evaluation_count(tx, number, cohort.digest, holdout=cohort.source is None)
+    champion = None if history.champion == number else history.champion
+    evidence, rejections = collect_evidence(run, challenger, champion, cohort)
+    result, judged = judge(evidence, limits), len(evidence.cases)
+    log(f"Version {number}: {result.verdict} on {judged:,} cases, AUC {result.auc:.3f}.")
+
+    left_out = len(cohort.cases) - judged - evidence.rejected
+    notes = [*cohort.notes, *_notes(left_out, cohort), *filter(None, [history.override_of(number)])]
+    counts = {**cohort.counts, "left out as trained on": left_out, "judged": judged}
+    rejected = counts.setdefault("rejected", evidence.rejected)
+    name = "holdout" if cohort.source is None else f"cohort-{cohort.digest[:8]}"
     validation = Validation(
-        study=desk.name,
+        study=run.name,
         version=number,
         method=manifest.method,
-        learner=contender.learner,
-        cohort="the hold-out" if trial.source is None else cohort.replace("-", " "),
-        synthetic=desk.synthetic,
-        judgement=judgement,
+        learner=challenger.learner,
+        cohort="the hold-out" if cohort.source is None else name.replace("-", " "),
+        synthetic=run.synthetic,
+        judgement=result,
         limits=limits,
         evidence=evidence,
         thresholds=manifest.thresholds,
-        counts={label: n for label, n in flow.items() if n or label in ("rejected", "judged")},
-        looks=tried,
+        counts={label: n for label, n in counts.items() if n or label in ("rejected", "judged")},
+        looks=evaluations,
         notes=notes,
-        training=contender.training,
-        out_of_fold=contender.out_of_fold,
+        training=challenger.training,
+        out_of_fold=challenger.out_of_fold,
         parameters=manifest.parameters,
-        sections=[*contender.sections, *_assessed(contender, findings)],
-        provenance=_provenance(contender.run),
+        sections=[*challenger.sections, *_model_sections(challenger, evidence)],
+        provenance=_provenance(challenger.mlflow_run),
     )
-    report = _publish(session, contender, validation, cohort)
-    result = Gated(
-        study=desk.name,
+    report = _write(run, challenger, validation, name)
+    return ValidationResult(
+        study=run.name,
         version=number,
-        verdict=judgement.verdict,
+        verdict=result.verdict,
         promoted=False,
-        cases=Cases(
-            training=contender.training_cases,
-            validation=len(evidence.cases),
-            rejected=flow["rejected"],
+        cases=CaseCounts(
+            training=challenger.training_cases,
+            validation=judged,
+            rejected=rejected,
             abstained=int((~evidence.served).sum()),
-            left_out=findings.left_out,
+            left_out=left_out,
         ),
-        counts=flow,
-        auc=judgement.auc,
-        checks=judgement.checks,
+        counts=counts,
+        auc=result.auc,
+        checks=result.checks,
         notes=tuple(notes),
-        rejections=tuple(findings.rejected),
+        rejections=tuple(rejections),
         report=report,
+    ), VerdictRecord(
+        version=number,
+        cohort=cohort.digest,
+        source=cohort.source,
+        separate_ids=cohort.separate_ids,
+        cases=list(cohort.records),
+        champion=history.champion,
+        extractor_revision=challenger.scorer.extractor.revision,
+        result=result,
+        limits=limits.model_dump(),
+        report=report.relative_to(run.home.reports).as_posix(),
+        user=run.actor.name,
     )
-    row = {
-        "version": number,
-        "cohort": trial.digest,
-        "source": trial.source,
-        "separate_ids": trial.separate_ids,
-        "cases": [record.to_json() for record in trial.records],
-        "champion": reign.champion,
-        "judgement": judgement.model_dump(mode="json"),
-        "limits": limits.model_dump(),
-        "report": report.relative_to(desk.home.reports).as_posix(),
-    }
-    return Judged(result, lambda book: book.add(schema.verdicts, **row))
 
 
-def _assessed(contender: Contender, findings: Findings) -> Sequence[Section]:
-    evidence = findings.evidence
+def _model_sections(challenger: Challenger, evidence: Evidence) -> Sequence[Section]:
     served = evidence.cases.take(evidence.served.nonzero()[0])
-    return (
-        validation_sections(contender.scorer.model, served) if len(set(served.outcome)) == 2 else ()
-    )
+    both_outcomes = len(set(served.outcome)) == 2
+    return validation_sections(challenger.scorer.model, served) if both_outcomes else ()
 
 
-def _provenance(run: Run) -> dict[str, str]:
+def _provenance(run: MlflowRun) -> dict[str, str]:
     """Without what is not set, and without the gate's limits, which the report gives itself."""
     return {
         name: value
@@ -160,29 +125,29 @@ def _provenance(run: Run) -> dict[str, str]:
     } | {"MLflow run": run.id}
 
 
-def _notes(findings: Findings, trial: Trial) -> Iterator[str]:
-    if not findings.left_out:
+def _notes(left_out: int, cohort: ValidationSet) -> Iterator[str]:
+    if not left_out:
         return
     yield (
-        f"{findings.left_out} of {len(trial.cases)} cases were left out, because an ID or an "
-        "image ties them to patients that this version or the champion was trained on."
+        f"{left_out} of {len(cohort.cases)} cases were left out, because an ID or an "
+        "image links them to patients that this version or the champion was trained on."
     )
-    if trial.source and not trial.separate_ids and 2 * findings.left_out > len(trial.cases):
+    if cohort.source and not cohort.separate_ids and 2 * left_out > len(cohort.cases):
         yield "If this cohort's site numbers its patients on its own, add --separate-ids."
 
 
-def _publish(session: Session, contender: Contender, validation: Validation, cohort: str) -> Path:
-    """Write the report whole or not at all, and copy it and its numbers to MLflow."""
-    parent = session.desk.page.parent / f"version-{contender.number}"
-    folder = parent / cohort
+def _write(run: RunContext, challenger: Challenger, validation: Validation, name: str) -> Path:
+    """Write the report atomically, and copy it and its numbers to MLflow."""
+    parent = run.page.parent / f"version-{challenger.number}"
+    folder = parent / name
     if folder.exists():
-        folder = parent / f"{cohort}-{uuid.uuid4().hex[:6]}"
+        folder = parent / f"{name}-{uuid.uuid4().hex[:6]}"
     with reporting_full_disk(), draft_folder(parent.parent) as draft:
         (draft / "report").mkdir()
         metrics = write_report(draft / "report", validation)
         parent.mkdir(exist_ok=True)
         (draft / "report").rename(folder)
-    prefix = "" if contender.training else f"{folder.name}."
-    contender.run.log_metrics({prefix + name: value for name, value in metrics.items()})
-    contender.run.log_folder(folder, f"reports/{folder.name}")
+    prefix = "" if challenger.training else f"{folder.name}."
+    challenger.mlflow_run.log_metrics({prefix + key: value for key, value in metrics.items()})
+    challenger.mlflow_run.log_folder(folder, f"reports/{folder.name}")
     return folder / "report.html"

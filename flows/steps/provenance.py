@@ -4,17 +4,18 @@ import json
 from importlib.metadata import version
 from pathlib import Path
 
-from thyroflow.tasks.study.spec import Study
+from thyroflow.flows.context import StudyContext
 
 _PACKAGES = ("thyroflow", "numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "mlflow")
 
 
-def settings_of(study: Study) -> dict[str, str]:
+def settings_of(context: StudyContext) -> dict[str, str]:
     """Every setting that shapes a model, with its default resolved."""
+    study = context.study
     sections = {
         "cohort": study.cohort.model_dump(exclude={"table", "sheet"}),
         "holdout": study.holdout.model_dump(by_alias=True),
-        "features": study.extractor.model_dump(),
+        "features": context.extractor.model_dump(),
         "model": {"learner": study.learner_name, **study.learner.model_dump(serialize_as_any=True)},
         "thresholds": study.thresholds.model_dump(),
         "gate": study.gate.model_dump(),

@@ -20,13 +20,13 @@ _MACHINE = {
 
 
 @contextmanager
-def case_errors(*spared: type[Exception]) -> Iterator[None]:
+def case_errors(*passed_on: type[Exception]) -> Iterator[None]:
     """Whatever a strange file makes a library raise rejects that case, and stops no other."""
     try:
         yield
     except (InputError, ImportError):
         raise
-    except spared:
+    except passed_on:
         raise
     except MemoryError:
         raise CaseError("It needs more memory than a worker has.") from None

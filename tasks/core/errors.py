@@ -1,5 +1,35 @@
 """What can be wrong with a user's input, and with a stored version."""
 
+from enum import StrEnum
+
+
+class ReasonCode(StrEnum):
+    """Why a case has no risk. The ledger stores these values."""
+
+    INVALID_ROW = "invalid_row"
+    REUSED_CASE_ID = "reused_case_id"
+    OUTSIDE_ROOTS = "outside_roots"
+    MOSTLY_EMPTY = "mostly_empty"
+    UNUSABLE_FILE = "unusable_file"
+    FILES_GONE = "files_gone"
+    FILES_CHANGED = "files_changed"
+    UNMOUNTED = "unmounted"
+    WORKER_FAILURE = "worker_failure"
+    INELIGIBLE = "ineligible"
+    UNSERVED_STRATUM = "unserved_stratum"
+    OUTSIDE_TRAINING = "outside_training"
+    NO_PREDICTION = "no_prediction"
+
+    @property
+    def about_row(self) -> bool:
+        """Whether the table is at fault, so that no change to the case's files can mend it."""
+        return self in (self.INVALID_ROW, self.REUSED_CASE_ID, self.OUTSIDE_ROOTS)
+
+    @property
+    def waits(self) -> bool:
+        """Whether the nightly run leaves the case to the next run instead of rejecting it."""
+        return self in (self.FILES_CHANGED, self.UNMOUNTED)
+
 
 def printable(text: str) -> str:
     """With the bytes of a file name that is not UTF-8 spelt out, so that it can be stored."""
@@ -19,6 +49,10 @@ class InputError(Exception):
 class CaseError(InputError):
     """One case cannot be used. It is rejected with this message, and the others go on."""
 
+    def __init__(self, message: str, code: ReasonCode = ReasonCode.UNUSABLE_FILE) -> None:
+        super().__init__(message)
+        self.code = code
+
 
 class DamagedError(Exception):
-    """A stored version is not what was saved."""
+    """A stored version cannot be used: it is not what was saved, or it is outdated."""

@@ -81,6 +81,8 @@ class Extractor(Options):
     """Raised when any case's features change. Stored versions are then gated again."""
     comparable_since: ClassVar[int] = 1
     """The oldest revision whose features may be trained on beside today's, for lack of files."""
+    needs_arrays: ClassVar[bool] = False
+    """Whether models read `Features.arrays`, which the ledger does not keep."""
 
     def signature(self, revision: int) -> tuple[str, int, dict[str, Any]]:
         """All of the extractor that a cache key depends on."""

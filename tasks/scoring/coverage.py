@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from thyroflow.tasks.core.case import Value
+from thyroflow.tasks.core.case import Case, Value
+from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.core.text import listed
 from thyroflow.tasks.evaluation.profile import CategoryProfile, NumberProfile, Profile
 
@@ -16,6 +17,15 @@ def mostly_empty(values: Mapping[str, Value], covariates: Sequence[str]) -> str 
     if 2 * len(empty) <= len(covariates):
         return None
     return f"{len(empty)} of {len(covariates)} covariates are empty: {listed(empty, _NAMED)}."
+
+
+def reject_mostly_empty(cases: Sequence[Case], covariates: Sequence[str]) -> list[Case]:
+    return [
+        case.rejected(why, ReasonCode.MOSTLY_EMPTY)
+        if not case.problem and (why := mostly_empty(case.values, covariates))
+        else case
+        for case in cases
+    ]
 
 
 @dataclass(frozen=True)

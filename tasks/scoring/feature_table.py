@@ -1,8 +1,6 @@
-"""Cases with their features, and the tables that models take."""
+"""From extracted cases to the tables that models take."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,30 +8,8 @@ import pandas as pd
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.extractor import Extractor, Features
+from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.tables.schema import TableSchema
-
-
-@dataclass(frozen=True)
-class Measured:
-    """A case on its way through extraction."""
-
-    case: Case
-    digests: Mapping[str, str] = field(default_factory=dict)
-    """Of its files, by column."""
-    images: tuple[str, ...] = ()
-    """The digests by which it is tied to other patients."""
-    cache_key: str | None = None
-    features: Features = field(default_factory=Features)
-    problem: str | None = None
-    """Why it is rejected."""
-
-    def rejected(self, problem: str) -> Self:
-        return replace(self, problem=problem)
-
-    def inputs(self, columns: Sequence[str]) -> dict[str, str]:
-        """Its cells in `columns`, with each file's digest in place of its path."""
-        return {name: self.digests.get(name) or self.case.cells.get(name, "") for name in columns}
 
 
 def columns_read(schema: TableSchema, extractor: Extractor) -> tuple[str, ...]:
@@ -41,11 +17,11 @@ def columns_read(schema: TableSchema, extractor: Extractor) -> tuple[str, ...]:
     return ("patient_id", *schema.needed, *(column.name for column in extractor.columns()))
 
 
-def feature_names(cases: Sequence[Measured]) -> tuple[str, ...]:
+def feature_names(cases: Sequence[Case]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for case in cases for name in case.features.values))
 
 
-def feature_table(values: Sequence[Mapping[str, float]], names: Sequence[str]) -> pd.DataFrame:
+def feature_table(values: Sequence[Mapping[str, object]], names: Sequence[str]) -> pd.DataFrame:
     rows = [[row.get(name, np.nan) for name in names] for row in values]
     numbers = np.array(rows, dtype=np.float64).reshape(len(values), len(names))
     return pd.DataFrame(numbers, columns=list(names))
@@ -62,14 +38,14 @@ def covariate_table(values: Sequence[Mapping[str, object]], schema: TableSchema)
     return pd.DataFrame(columns, index=pd.RangeIndex(len(values)))
 
 
-def dataset(cases: Sequence[Measured], schema: TableSchema, features: Sequence[str]) -> Dataset:
-    covariates = covariate_table([case.case.values for case in cases], schema)
+def dataset(cases: Sequence[Case], schema: TableSchema, features: Sequence[str]) -> Dataset:
+    covariates = covariate_table([case.values for case in cases], schema)
     if clash := set(features).intersection(covariates.columns):
         raise InputError(
             f"The covariate {min(clash)} has the name of an extracted feature. Rename the column."
         )
     measured = feature_table([case.features.values for case in cases], features)
-    strata = [case.case.stratum for case in cases]
+    strata = [case.stratum for case in cases]
     arrays = tuple(case.features.arrays for case in cases)
     return Dataset(
         table=pd.concat([covariates, measured], axis=1),
@@ -81,13 +57,13 @@ def dataset(cases: Sequence[Measured], schema: TableSchema, features: Sequence[s
 
 
 def labelled(
-    cases: Sequence[Measured], patients: Sequence[int], schema: TableSchema, features: Sequence[str]
+    cases: Sequence[Case], patients: Sequence[int], schema: TableSchema, features: Sequence[str]
 ) -> Labelled:
     readers = sorted({reader for case in cases for reader in case.features.replicates})
-    groups = [case.case.group for case in cases]
+    groups = [case.group for case in cases]
     return Labelled(
         data=dataset(cases, schema, features),
-        outcome=np.array([case.case.outcome for case in cases], dtype=bool),
+        outcome=np.array([case.outcome for case in cases], dtype=bool),
         patients=np.array(patients, dtype=np.int64),
         replicates={
             reader: feature_table([c.features.replicates.get(reader, {}) for c in cases], features)

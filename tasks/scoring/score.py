@@ -1,14 +1,18 @@
 """What became of a case, and the output tables that say so."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 import pandas as pd
 
-from thyroflow.tasks.scoring.feature_table import Measured, feature_names, feature_table
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.errors import ReasonCode
+from thyroflow.tasks.scoring.feature_table import feature_names, feature_table
 
 _FIRST = ["case_id", "patient_id", "status", "reason"]
 
@@ -32,6 +36,14 @@ class Score:
     risk: float | None = None
     thresholds: Mapping[str, float] = field(default_factory=dict)
     """By rule; the first one makes the call."""
+    reason_code: ReasonCode | None = None
+    """None for a scored case."""
+    raw_risk: float | None = None
+    """The model's risk before abstention. Monitoring reads it, and no output shows it."""
+
+    @property
+    def waits(self) -> bool:
+        return self.reason_code is not None and self.reason_code.waits
 
     @property
     def calls(self) -> dict[str, bool]:
@@ -42,6 +54,11 @@ class Score:
     @property
     def call(self) -> bool | None:
         return next(iter(self.calls.values()), None)
+
+
+def count_by_status(scores: Iterable[Score]) -> dict[str, Any]:
+    found = Counter(score.status for score in scores)
+    return {status.value: found[status] for status in Status}
 
 
 def score_table(scores: Sequence[Score], rules: Sequence[str]) -> pd.DataFrame:
@@ -63,15 +80,15 @@ def score_table(scores: Sequence[Score], rules: Sequence[str]) -> pd.DataFrame:
     return table
 
 
-def stamped(table: pd.DataFrame, version: int, at: datetime) -> pd.DataFrame:
+def with_version(table: pd.DataFrame, version: int | None, at: datetime) -> pd.DataFrame:
     return table.assign(model_version=version, scored_at=at.isoformat(timespec="seconds"))
 
 
-def extraction_table(cases: Sequence[Measured], covariates: pd.DataFrame) -> pd.DataFrame:
+def extraction_table(cases: Sequence[Case], covariates: pd.DataFrame) -> pd.DataFrame:
     rows = [
         (
-            case.case.case_id,
-            case.case.patient_id,
+            case.case_id,
+            case.patient_id,
             "rejected" if case.problem else "extracted",
             case.problem or " ".join(case.features.notes),
         )

@@ -4,29 +4,28 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.dataset import Dataset, Floats
-from thyroflow.tasks.core.errors import DamagedError
+from thyroflow.tasks.core.errors import DamagedError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor
-from thyroflow.tasks.core.learner import Model, Risks
+from thyroflow.tasks.core.learner import TOLERANCE, Model, Risks
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.evaluation.thresholds import Thresholds
 from thyroflow.tasks.methods import method_named
 from thyroflow.tasks.methods.catalogue import load_model, save_model
-from thyroflow.tasks.scoring.coverage import Coverage, mostly_empty
-from thyroflow.tasks.scoring.feature_table import Measured, dataset
+from thyroflow.tasks.scoring.coverage import Coverage, reject_mostly_empty
+from thyroflow.tasks.scoring.feature_table import dataset
 from thyroflow.tasks.scoring.score import Score, Status
 from thyroflow.tasks.tables.schema import TableSchema
 
 FORMAT = 1
-TOLERANCE = 1e-4
-"""How far a risk may move between machines, or after saving and loading."""
 
 Predict = Callable[[Model, Dataset], Risks]
 
@@ -34,12 +33,13 @@ Predict = Callable[[Model, Dataset], Risks]
 class ModelManifest(BaseModel):
     """A version's settings with every default resolved. It names no patient and no path."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
     format: int = FORMAT
     method: str
     extractor: dict[str, Any]
-    layout: TableSchema
+    extractor_revision: int = 1
+    table_schema: TableSchema = Field(alias="layout")
     """Reads the cohort, with all the covariates that the learner could choose from."""
     features: tuple[str, ...]
     thresholds: Thresholds
@@ -66,9 +66,9 @@ class Scorer:
         return method_named(self.manifest.method).extractor.model_validate(self.manifest.extractor)
 
     @cached_property
-    def layout(self) -> TableSchema:
+    def schema(self) -> TableSchema:
         """Reads a table for scoring, which needs only the columns that the model reads."""
-        return self.manifest.layout.for_scoring(self.model.inputs)
+        return self.manifest.table_schema.for_scoring(self.model.inputs)
 
     @cached_property
     def coverage(self) -> Coverage:
@@ -79,18 +79,15 @@ class Scorer:
             features=[name for name in self.model.inputs if name in extracted],
         )
 
-    def dataset(self, cases: Sequence[Measured]) -> Dataset:
+    def dataset(self, cases: Sequence[Case]) -> Dataset:
         """With every covariate that was read, since a model to compare against may need more."""
-        layout = self.manifest.layout.for_scoring({*self.model.inputs, *cases[0].case.values})
-        return dataset(cases, layout, self.coverage.features)
+        schema = self.manifest.table_schema.for_scoring({*self.model.inputs, *cases[0].values})
+        return dataset(cases, schema, self.coverage.features)
 
-    def score(self, cases: Sequence[Measured], predict: Predict | None = None) -> Scored:
+    def score(self, cases: Sequence[Case], predict: Predict | None = None) -> Scored:
         """`predict` stands in for the model's own, to run it on workers."""
-        problems = [
-            case.problem or mostly_empty(case.case.values, self.coverage.covariates)
-            for case in cases
-        ]
-        usable = [row for row, problem in enumerate(problems) if problem is None]
+        cases = reject_mostly_empty(cases, self.coverage.covariates)
+        usable = [row for row, case in enumerate(cases) if case.problem is None]
         found = Risks(np.empty(0))
         if usable:
             data = self.dataset([cases[row] for row in usable])
@@ -102,33 +99,31 @@ class Scorer:
             return whole
 
         risks = Risks(spread(found.risk), {k: spread(v) for k, v in found.compared.items()})
-        rows = zip(cases, problems, risks.risk.tolist(), strict=True)
-        return Scored([self._row(*row) for row in rows], risks)
+        return Scored(list(map(self._score, cases, risks.risk.tolist())), risks)
 
-    def _row(self, measured: Measured, problem: str | None, risk: float) -> Score:
-        case, features = measured.case, measured.features
+    def _score(self, case: Case, risk: float) -> Score:
+        raw = None if math.isnan(risk) else risk
+        row = partial(Score, case.case_id, case.patient_id, raw_risk=raw)
 
-        def without_risk(status: Status, reason: str) -> Score:
-            return Score(case.case_id, case.patient_id, status, reason)
+        def abstained(reason: str, code: ReasonCode) -> Score:
+            return row(Status.ABSTAINED, reason, reason_code=code)
 
-        if case.ineligible and not case.problem:
-            return without_risk(Status.ABSTAINED, case.ineligible)
-        if problem:
-            return without_risk(Status.REJECTED, problem)
+        if case.ineligible and not (case.problem and case.problem_code.about_row):
+            return abstained(case.ineligible, ReasonCode.INELIGIBLE)
+        if case.problem:
+            return row(Status.REJECTED, case.problem, reason_code=case.problem_code)
         thresholds = self.manifest.thresholds.of(case.stratum)
         if thresholds is None:
-            return without_risk(Status.ABSTAINED, self.manifest.thresholds.why_not(case.stratum))
-        if reason := self.coverage.why_not(case.values, features.values):
-            return without_risk(Status.ABSTAINED, reason)
-        empty = self.coverage.empty(case.values, features.values)
-        if math.isnan(risk):
+            why = self.manifest.thresholds.why_not(case.stratum)
+            return abstained(why, ReasonCode.UNSERVED_STRATUM)
+        if reason := self.coverage.why_not(case.values, case.features.values):
+            return abstained(reason, ReasonCode.OUTSIDE_TRAINING)
+        empty = self.coverage.empty(case.values, case.features.values)
+        if raw is None:
             why = f"without {empty}" if empty else "for such a case"
-            return without_risk(Status.ABSTAINED, f"The model gives no risk {why}.")
+            return abstained(f"The model gives no risk {why}.", ReasonCode.NO_PREDICTION)
         notes = [f"Imputed from the training patients: {empty}."] if empty else []
-        notes += features.notes
-        return Score(
-            case.case_id, case.patient_id, Status.SCORED, " ".join(notes), risk, thresholds
-        )
+        return row(Status.SCORED, " ".join([*notes, *case.features.notes]), risk, thresholds)
 
     def save(self, folder: Path) -> str:
         """Write into a new folder and return its digest."""

@@ -15,6 +15,7 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from thyroflow.flows.cli import app
+from thyroflow.flows.runs import with_prefect
 from thyroflow.infra.execution.reaper import kill_tree
 from thyroflow.tasks.synthetic import clinical
 
@@ -136,3 +137,10 @@ def serving(home, *studies):
             lines.append(process.stdout.readline())
             assert lines[-1], process.stderr.read()
         yield process, json.loads("".join(lines))
+
+
+def in_prefect(home, ask):
+    from prefect.client.orchestration import get_client
+
+    with with_prefect(home), get_client(sync_client=True) as client:
+        return ask(client)

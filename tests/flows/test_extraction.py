@@ -3,9 +3,9 @@
 import pytest
 
 from tests.flows.troublesome import Troublesome
-from thyroflow.flows.prune import prune
+from thyroflow.flows.commands.prune import prune
+from thyroflow.flows.orchestration.workers import Workers
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.workers import Workers
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 from thyroflow.tasks.core.case import Case

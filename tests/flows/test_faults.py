@@ -13,8 +13,8 @@ from tests.infra.homes import new_home
 from tests.infra.processes import alive, descendants, eventually
 from tests.infra.team import postgres
 from thyroflow.flows import api
-from thyroflow.flows.desk import Desk
-from thyroflow.registry import schema
+from thyroflow.flows.context import StudyContext
+from thyroflow.registry.scores import ScoreRecord
 from thyroflow.tasks.synthetic import demo_of
 
 PROCESSES = {
@@ -121,8 +121,8 @@ min_auc = 0.5"""
             api.score_inbox(files.study)
             aliases = mlflow.MlflowClient().get_registered_model(files.name).aliases
         history = api.history(files.study)
-        with Desk.open(files.study, None).read() as book:
-            recorded = book.rows(schema.scores, schema.scores.c.channel == "inbox")
+        with StudyContext.open(files.study).read() as tx:
+            recorded = tx.rows(ScoreRecord, ScoreRecord.channel == "inbox")
 
     assert (
         sorted(files.outbox().case_id) == sorted(row.case_id for row in recorded) == sorted(dropped)

@@ -85,7 +85,7 @@ def used(tmp_path_factory):
 
 
 def run_now(home, name):
-    from thyroflow.flows.session import with_prefect
+    from thyroflow.flows.runs import with_prefect
 
     with with_prefect(home):
         from prefect.client.orchestration import get_client

@@ -11,10 +11,10 @@ from tests.flows.studies import cli, clinical_study, new_cases, patients
 from tests.infra.processes import free_ports
 from tests.infra.receiver import receiver
 from thyroflow.flows import api
-from thyroflow.flows.desk import Desk
-from thyroflow.flows.steps.cohort import gather
+from thyroflow.flows.context import StudyContext
+from thyroflow.flows.orchestration.workers import Workers
+from thyroflow.flows.steps.cohort import assemble_cohort
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.reading import open_cohort
 
 
 def scanned(count, seed, *, new_scanner):
@@ -208,11 +208,9 @@ def test_a_late_diagnosis_means_what_the_study_now_says(home, tmp_path):
     api.outcomes(files.study, later.assign(malignant="niftp"))
 
     def added():
-        desk, read = open_cohort(Desk.open(files.study, None))
-        cases = gather(desk, read, Extraction(desk.study.extractor, None)).cases
-        return [
-            f.measured.case.outcome for f in cases if "synthetic-1" in f.measured.case.patient_id
-        ]
+        context = StudyContext.open(files.study)
+        cases = assemble_cohort(context, Extraction(context.extractor, Workers(home, None))).cases
+        return [case.outcome for case in cases if "synthetic-1" in case.patient_id]
 
     assert added() == [True]
     files.edit(r', "NIFTP"\]\nnegative = \[', ']\nnegative = ["NIFTP", ')

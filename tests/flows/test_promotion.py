@@ -1,7 +1,8 @@
 """Training, the gate, promotion and rollback, through the command line."""
 
-import getpass
 import json
+import os
+import pwd
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ import pytest
 
 from tests.flows.studies import checks, cli, clinical_study, new_cases, patients, read, spoken
 from thyroflow.flows import api
-from thyroflow.flows.desk import Desk
-from thyroflow.registry.holdout import recorded_sides
+from thyroflow.flows.context import StudyContext
+from thyroflow.registry.splits import recorded_splits
 from thyroflow.registry.versions import trained_on
 
 WEAKER = (r"covariates = .*", 'covariates = ["age", "sex"]')
@@ -49,13 +50,12 @@ def test_a_worse_version_needs_an_override_and_a_rollback_undoes_it(champion):
     assert cli("status", files.study)["champion"] == 1
 
     promoted = cli("promote", files.study, "--override", "trying <it>")
-    assert (
-        promoted["override"] == f"{getpass.getuser()} overrode the gate for version 2: trying <it>"
-    )
+    user = pwd.getpwuid(os.getuid()).pw_name
+    assert promoted["override"] == f"{user} overrode the gate for version 2: trying <it>"
     assert aliases(files.name) == {"champion": 2}
     for shown in ("status", "history", "score"):
         assert "trying <it>" in spoken(shown, files.study)
-    assert "trying &lt;it&gt;" in Desk.open(files.study, None).page.read_text()
+    assert "trying &lt;it&gt;" in StudyContext.open(files.study).page.read_text()
     assert set(files.outbox().model_version) == {2}
 
     first.unlink()
@@ -73,15 +73,15 @@ def test_a_worse_version_needs_an_override_and_a_rollback_undoes_it(champion):
 
 
 def test_nobody_changes_sides_when_the_cohort_grows_and_is_sorted(champion):
-    files, desk = champion, Desk.open(champion.study, None)
-    with desk.read() as book:
-        before = recorded_sides(book)
+    files, context = champion, StudyContext.open(champion.study)
+    with context.read() as tx:
+        before = recorded_splits(tx)
     grown = pd.concat([patients(400, 0), patients(200, 5)]).sort_values("size_mm")
     files.save("cohort.csv", grown)
     files.edit("repeats = 3", "repeats = 3\nseed = 9\n[holdout]\nshare = 0.35")
     api.train(files.study)
-    with desk.read() as book:
-        after, trained = recorded_sides(book), trained_on(book, 2)
+    with context.read() as tx:
+        after, trained = recorded_splits(tx), trained_on(tx, 2)
     assert len(after) == 600
     assert before.items() <= after.items()
     assert trained == {patient for patient, held_out in after.items() if not held_out}
@@ -178,7 +178,7 @@ def test_an_altered_or_deleted_version_is_refused(champion, home):
     assert "deleted" in cli("score", files.study, code=1)["error"]
     assert files.outbox() is None
     assert [alert["kind"] for alert in cli("status", files.study)["alerts"]] == ["failed_run"]
-    page = Desk.open(files.study, None).page.read_text()
+    page = StudyContext.open(files.study).page.read_text()
     assert "Scoring the inbox failed" in page and "No open alerts" not in page
 
     result = cli("train", files.study, code=3)

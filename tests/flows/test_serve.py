@@ -11,24 +11,18 @@ import psutil
 import pytest
 
 from tests.flows.real import lidc, xi2022
-from tests.flows.studies import cli, clinical_study, new_cases, serving, started
+from tests.flows.studies import cli, clinical_study, in_prefect, new_cases, serving, started
 from tests.infra.homes import new_home
 from tests.infra.processes import alive, eventually
 from thyroflow.flows import api
-from thyroflow.flows.desk import Desk
-from thyroflow.flows.session import with_prefect
-from thyroflow.flows.timetable import next_time
-from thyroflow.registry import schema
-from thyroflow.registry.runs import Kind
+from thyroflow.flows.context import StudyContext
+from thyroflow.flows.orchestration.schedule import next_time
+from thyroflow.registry.orm import now
+from thyroflow.registry.promotion import Decision
+from thyroflow.registry.runs import RunKind
+from thyroflow.registry.versions import VersionRecord
 
 EVERY_MINUTE = "* * * * *"
-
-
-def in_prefect(home, ask):
-    from prefect.client.orchestration import get_client
-
-    with with_prefect(home), get_client(sync_client=True) as client:
-        return ask(client)
 
 
 def scheduled_runs(home, state):
@@ -97,13 +91,13 @@ def test_after_downtime_one_run_catches_up_and_retraining_is_deployed(tmp_path, 
         deployment = client.read_deployment_by_name(f"score/{files.name}").id
         client.create_flow_run_from_deployment(deployment, state=Running())
         for days in (1, 2, 3):
-            due = Scheduled(scheduled_time=schema.now() - timedelta(days))
+            due = Scheduled(scheduled_time=now() - timedelta(days))
             client.create_flow_run_from_deployment(deployment, state=due)
 
     in_prefect(home, miss_three_nights)
-    with Desk.open(files.study, None).write() as book:
-        for table in (schema.decisions, schema.versions):
-            book.update(table, at=schema.now() - timedelta(4))
+    with StudyContext.open(files.study).write() as tx:
+        for table in (Decision, VersionRecord):
+            tx.update(table, at=now() - timedelta(4))
     assert cli("status", "--check", code=1)["overdue"]
 
     files.save("inbox/new.csv", new_cases(3, 1))
@@ -126,7 +120,9 @@ def test_the_night_on_which_the_clocks_change_has_one_run(tmp_path, start):
     zone, cron = ZoneInfo("Europe/Berlin"), "30 2 * * *"
     files = clinical_study(tmp_path, cron=cron, schedule='timezone = "Europe/Berlin"')
     moment = first = datetime.fromisoformat(start).replace(tzinfo=zone)
-    ours = [moment := next_time(api.load_study(files.study), Kind.INBOX, moment) for _ in range(5)]
+    ours = [
+        moment := next_time(api.load_study(files.study), RunKind.INBOX, moment) for _ in range(5)
+    ]
     prefects = asyncio.run(CronSchedule(cron=cron, timezone=zone.key).get_dates(5, start=first))
     for times in (ours, prefects):
         days = [time.astimezone(zone).date() for time in times]

@@ -1,9 +1,11 @@
 """The ledger on SQLite and on PostgreSQL."""
 
+import pkgutil
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -13,14 +15,21 @@ from alembic.migration import MigrationContext
 
 from tests.infra.processes import free_ports
 from tests.infra.team import postgres
+from thyroflow import registry
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
-from thyroflow.registry import schema
+from thyroflow.registry.actor import Actor
 from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.migrations import VERSION_TABLE
-from thyroflow.registry.promotion import Reign, challenger, promote, roll_back
+from thyroflow.registry.orm import Base
+from thyroflow.registry.promotion import PromotionHistory, challenger, promote, roll_back
 from thyroflow.registry.tracking import metric_names
+from thyroflow.registry.versions import VerdictRecord, VersionRecord
 from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.evaluation.verdict import GateResult
+from thyroflow.tasks.tables.schema import TableSchema
+
+TESTER = Actor("tester")
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +49,7 @@ def home(request, tmp_path):
 @pytest.fixture
 def ledger(home):
     ledger = Ledger(home)
-    ledger.enrol("s", Path("/study.toml"))
+    ledger.register("s", Path("/study.toml"))
     return ledger
 
 
@@ -52,50 +61,58 @@ def gated(ledger, number, champion=None, cohort="holdout", **checks):
         "checks": [{"name": name, "verdict": said, "detail": ""} for name, said in checks.items()],
         "auc": {"value": 0.8, "low": 0.7, "high": 0.9},
     }
-    with ledger.write("s") as book:
-        if not book.last(schema.versions, schema.versions.c.number == number):
-            texts = dict.fromkeys(["mlflow_run", "digest", "fingerprint", "learner", "cause"], "")
-            book.add(schema.versions, number=number, training_cases=1, layout={}, **texts)
-        book.add(
-            schema.verdicts,
+    with ledger.write("s") as tx:
+        if not tx.last(VersionRecord, VersionRecord.number == number):
+            texts = dict.fromkeys(["mlflow_run", "digest", "fingerprint", "learner", "user"], "")
+            schema = TableSchema(outcome="malignant")
+            numbers = {"number": number, "training_cases": 1, "extractor_revision": 1}
+            tx.add(VersionRecord(schema=schema, cause="train", **numbers, **texts))
+        verdict = VerdictRecord(
             version=number,
             cohort=cohort,
+            source=None,
             separate_ids=False,
             cases=[],
             champion=champion,
-            judgement=judgement,
+            extractor_revision=1,
+            result=GateResult.model_validate(judgement),
             limits={},
             report="",
+            user="",
         )
+        tx.add(verdict)
 
 
 def promoting(ledger, number, override=None, person=True):
-    with ledger.write("s") as book:
-        return promote(book, number, override, person=person)
+    with ledger.write("s") as tx:
+        return promote(tx, number, Actor("tester", automatic=not person), override)
 
 
 def test_the_migrations_make_the_tables_that_the_code_expects(ledger):
-    with ledger.read("s") as book:
+    for module in pkgutil.iter_modules(registry.__path__):
+        import_module(f"thyroflow.registry.{module.name}")
+    with ledger.read("s") as tx:
         options = {"version_table": VERSION_TABLE}
-        context = MigrationContext.configure(book.connection, opts=options)
-        assert compare_metadata(context, schema.metadata) == []
+        context = MigrationContext.configure(tx.session.connection(), opts=options)
+        assert compare_metadata(context, Base.metadata) == []
 
 
 def test_a_ledger_from_a_newer_release_is_refused(home, ledger):
-    with ledger.write("s") as book:
-        book.connection.execute(sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with ledger.write("s") as tx:
+        tx.session.connection().execute(sa.text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
     with pytest.raises(SettingsError, match="newer thyroflow"):
         Ledger(home)
 
 
 def test_a_failed_transaction_leaves_nothing_and_a_reader_does_not_wait(ledger):
-    with suppress(ZeroDivisionError), ledger.write("s") as book:
-        book.add(schema.decisions, kind="promotion", version=1, champion=1)
+    gated(ledger, 1)
+    with suppress(ZeroDivisionError), ledger.write("s") as tx:
+        assert promote(tx, 1, TESTER) is None
         with ledger.read("s") as other:
-            assert Reign.of(other).champion is None
+            assert PromotionHistory.of(other).champion is None
         raise ZeroDivisionError
-    with ledger.read("s") as book:
-        assert Reign.of(book).champion is None
+    with ledger.read("s") as tx:
+        assert PromotionHistory.of(tx).champion is None
 
 
 def test_of_several_promotions_at_once_one_wins(ledger):
@@ -110,8 +127,10 @@ def test_of_several_promotions_at_once_one_wins(ledger):
     with ThreadPoolExecutor(6) as pool:
         refusals = list(pool.map(attempt, numbers))
     assert refusals.count(None) == 1
-    with ledger.read("s") as book:
-        assert [row.champion for row in Reign.of(book).decisions] == [refusals.index(None) + 1]
+    with ledger.read("s") as tx:
+        assert [row.champion for row in PromotionHistory.of(tx).decisions] == [
+            refusals.index(None) + 1
+        ]
 
 
 @pytest.mark.parametrize("check", ["independence", "replay"])
@@ -134,12 +153,12 @@ def test_rollbacks_walk_back_through_the_champions(ledger):
     for number in (1, 2, 3):
         gated(ledger, number, champion=number - 1 or None)
         promoting(ledger, number)
-    with ledger.write("s") as book:
-        assert roll_back(book, 3, "why") == 2
-        assert challenger(book) is None
+    with ledger.write("s") as tx:
+        assert roll_back(tx, 3, TESTER, "why") == 2
+        assert challenger(tx) is None
         with pytest.raises(InputError, match="no longer"):
-            roll_back(book, 3, "again")
-        assert [roll_back(book, 2, "why"), roll_back(book, 1, "why")] == [1, None]
+            roll_back(tx, 3, TESTER, "again")
+        assert [roll_back(tx, 2, TESTER, "why"), roll_back(tx, 1, TESTER, "why")] == [1, None]
     gated(ledger, 4)
     assert "paused" in promoting(ledger, 4, person=False)
     assert promoting(ledger, 4) is None

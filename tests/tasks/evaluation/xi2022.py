@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tests.tasks.evaluation.cohorts import labelled
-from thyroflow.registry.holdout import default_share
+from thyroflow.registry.splits import default_share
 from thyroflow.tasks.evaluation.auc import patients_by_outcome
 
 

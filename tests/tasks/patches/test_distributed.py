@@ -8,7 +8,7 @@ import torch
 
 from tests.tasks.patches import cohorts
 from tests.tasks.patches.cohorts import JOB
-from thyroflow.flows.executor import CachedCheckpoints, DaskExecutor
+from thyroflow.flows.orchestration.executor import CachedCheckpoints, DaskExecutor
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 from thyroflow.infra.storage import Store

@@ -1,0 +1,1 @@
+"""How flows use Prefect and Dask: stages, deployments, schedules and executors."""

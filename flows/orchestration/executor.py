@@ -1,0 +1,72 @@
+"""The learners' executor, on a Dask cluster."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from thyroflow.flows.terminal import progress
+from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.execution import Cluster, LogMetric, WorkerFailure
+from thyroflow.infra.storage import Store
+from thyroflow.tasks.core.executor import Checkpoints, Item, Rank, Result, Shared
+
+
+@dataclass(frozen=True)
+class CachedCheckpoints:
+    """Under the training's fingerprint, where the same training finds them after a kill."""
+
+    cache: Store
+    fingerprint: str
+
+    def read(self, name: str) -> bytes | None:
+        return self.cache.read(self._prefix + name)
+
+    def write(self, name: str, content: bytes) -> None:
+        self.cache.write(self._prefix + name, content)
+
+    def clear(self) -> None:
+        self.cache.delete(entry.key for entry in self.cache.keys(self._prefix))
+
+    @property
+    def _prefix(self) -> str:
+        return f"checkpoints/{self.fingerprint}/"
+
+
+@dataclass(frozen=True)
+class DaskExecutor:
+    cluster: Cluster
+    checkpoints: Checkpoints
+    logger: LogMetric
+
+    def map(
+        self,
+        function: Callable[[Shared, Item], Result],
+        shared: Shared,
+        items: Sequence[Item],
+        *,
+        gpu: bool = False,
+    ) -> list[Result]:
+        with progress("Fitting", len(items)) as done:
+            results = self.cluster.map(function, shared, items, gpu=gpu, on_done=done)
+        for result in results:
+            if isinstance(result, WorkerFailure):
+                raise ServiceError(f"A step of training {result.reason}, also when it ran alone.")
+        return [result for result in results if not isinstance(result, WorkerFailure)]
+
+    def run_distributed(
+        self,
+        function: Callable[[Shared, Item, Rank], Result],
+        shared: Shared,
+        jobs: Sequence[Item],
+    ) -> list[Result]:
+        return self.cluster.run_distributed(_as_rank, (function, shared), jobs, self.logger)
+
+    def log_metric(self, name: str, value: float, step: int) -> None:
+        self.logger(name, value, step)
+
+
+def _as_rank(
+    work: tuple[Callable[[Shared, Item, Rank], Result], Shared], job: Item, *place: Any
+) -> Result:
+    function, shared = work
+    return function(shared, job, Rank(*place))

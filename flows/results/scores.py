@@ -1,0 +1,58 @@
+"""The results of scoring, explaining and recording outcomes."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import Field
+
+from thyroflow.flows.results import Result
+
+
+class Alert(Result):
+    kind: str
+    message: str
+    since: datetime
+
+
+class Scores(Result):
+    study: str
+    version: int
+    scored: int
+    rejected: int
+    abstained: int
+    waiting: int = 0
+    """Cases, or tables not yet read, whose files are still changing."""
+    rescored: int = 0
+    """Of those that a withdrawn version had scored."""
+    not_rescored: tuple[str, ...] = ()
+    broken_tables: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    alerts: tuple[Alert, ...] = ()
+    out: Path | None
+    page: Path
+    table: pd.DataFrame = Field(exclude=True, repr=False)
+
+
+class Explained(Result):
+    study: str
+    case_id: str
+    version: int
+    status: str
+    risk: float | None
+    page: Path
+
+
+class OutcomesRecorded(Result):
+    study: str
+    recorded: int
+    corrected: int
+    unchanged: int
+    empty: int
+    unknown: tuple[str, ...]
+    ambiguous: tuple[str, ...]
+    live: dict[int, dict[str, Any]]
+    """Each version's performance on the scored cases that have an outcome."""
+    alerts: tuple[Alert, ...]
+    page: Path

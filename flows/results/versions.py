@@ -1,0 +1,68 @@
+"""The results of training, validating, promoting and rolling back."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field
+
+from thyroflow.flows.results import Result
+from thyroflow.tasks.evaluation.estimate import Estimate
+from thyroflow.tasks.evaluation.verdict import Check, Verdict
+
+
+class CaseCounts(Result):
+    training: int
+    validation: int
+    rejected: int
+    abstained: int
+    left_out: int
+    """Linked to patients that were trained on."""
+
+
+class ValidationResult(Result):
+    study: str
+    version: int
+    verdict: Verdict
+    promoted: bool
+    refusal: str | None = None
+    """Why it was not promoted, where that was asked for."""
+    cases: CaseCounts
+    counts: dict[str, int]
+    auc: Estimate
+    out_of_fold_auc: float | None = None
+    checks: tuple[Check, ...]
+    notes: tuple[str, ...]
+    rejections: tuple[str, ...]
+    inputs_gone: int = Field(0, exclude=True)
+    """Scored cases that have an outcome and can no longer be read."""
+    report: Path
+
+    def after_promotion(self, refusal: str | None) -> Self:
+        return self.model_copy(update={"promoted": not refusal, "refusal": refusal})
+
+
+class Retrained(Result):
+    study: str
+    trained: ValidationResult | None
+    """None where nothing had changed."""
+    champion: int | None
+
+
+class Promoted(Result):
+    study: str
+    version: int
+    verdict: Verdict
+    promoted: bool
+    refusal: str | None
+    override: str | None
+    champion: int | None
+    checks: tuple[Check, ...]
+    """Of the verdict that decided, whose report is `report`."""
+    report: Path
+
+
+class RolledBack(Result):
+    study: str
+    withdrawn: int
+    champion: int | None
+    notes: tuple[str, ...]

@@ -1,0 +1,81 @@
+"""Starting a flow run, from a command or from a Prefect deployment."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from thyroflow.flows.context import RunContext, StudyContext
+from thyroflow.flows.failures import log_error, public_cause
+from thyroflow.flows.orchestration.stages import redacted, unredacted
+from thyroflow.flows.steps.monitoring import record_failures
+from thyroflow.flows.terminal import say
+from thyroflow.infra.home import Home
+from thyroflow.infra.services import Need, Services, running, served
+from thyroflow.registry.actor import Actor
+from thyroflow.registry.runs import RunKind
+
+_PREFECT = Actor("Prefect")
+"""Its server has one account, so it cannot say who started a run."""
+_command_run: ContextVar[RunContext | None] = ContextVar("command_run", default=None)
+
+
+@contextmanager
+def with_prefect(home: Home, *others: Need) -> Iterator[Services]:
+    """`others` start beside Prefect's server, which saves waiting for them later."""
+    with running(home, {"prefect", *others}, say) as services, services.prefect():
+        from thyroflow.flows.orchestration.stale_runs import close_killed_runs
+
+        if not (home.settings.prefect_url or served(home)):
+            close_killed_runs()
+        yield services
+
+
+@contextmanager
+def start_run(context: StudyContext, *needs: Need) -> Iterator[RunContext]:
+    """For a command: import the flow inside this block, and call it."""
+    with with_prefect(context.home, *needs) as services, ExitStack() as cleanup, unredacted():
+        run = RunContext(context, services, cleanup)
+        cleanup.callback(_command_run.reset, _command_run.set(run))
+        yield run
+
+
+@contextmanager
+def open_run(study: str, kind: RunKind | None = None) -> Iterator[RunContext]:
+    """For a flow's body. Without a command, a failed run of this `kind` is recorded here."""
+    from prefect.artifacts import create_link_artifact
+
+    with ExitStack() as stack:
+        if run := _command_run.get():
+            stack.enter_context(redacted())
+        else:
+            home = Home.open()
+            stack.enter_context(redacted(partial(_logged_cause, home.path)))
+            context = StudyContext(home, study, _PREFECT)
+            if kind:
+                stack.enter_context(record_failures(context, kind))
+            run = RunContext(context, stack.enter_context(with_prefect(home)), stack)
+        if pages := run.services.endpoints.pages_url:
+            create_link_artifact(f"{pages}/{study}/", link_text=f"The page of {study}")
+        yield run
+
+
+def overlaps(run: RunContext, kind: RunKind) -> bool:
+    """Whether a deployment's earlier run is still going, and so covers for this one.
+
+    Unlike a lease in Prefect, a lock is freed when its run is killed.
+    """
+    if _command_run.get():
+        return False
+    try:
+        run.cleanup.enter_context(FileLock(run.home.folder("locks") / f"{run.name}.{kind}", 0))
+    except Timeout:
+        return True
+    return False
+
+
+def _logged_cause(home: Path, error: Exception) -> str:
+    return f"{public_cause(error)} {log_error(home, error)}".strip()

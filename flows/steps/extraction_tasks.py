@@ -1,0 +1,72 @@
+"""What a worker does with a case or one of its parts."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from thyroflow.flows.steps.feature_cache import FeatureCache
+from thyroflow.infra.errors import ServiceError
+from thyroflow.registry.files import fetch_files, require_unchanged
+from thyroflow.tasks.core.case import CaseFiles
+from thyroflow.tasks.core.case_errors import case_errors
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Extractor, Features, Overlay, Part
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class ExtractionJob:
+    extractor: Extractor
+    cache: FeatureCache
+
+
+@dataclass(frozen=True)
+class ExtractionItem:
+    key: str
+    files: CaseFiles
+
+
+def extract_or_plan(job: ExtractionJob, item: ExtractionItem) -> Features | list[Part] | CaseError:
+    """Finish a case of one part. Of any other, return the plan, for the parts to be shared out."""
+
+    def work() -> Features | list[Part]:
+        inputs = fetch_files(item.files)
+        parts = list(job.extractor.plan(inputs))
+        if len(parts) > 1:
+            return parts
+        return job.extractor.combine([job.extractor.measure(inputs, part) for part in parts])
+
+    found = _read(item, work)
+    return job.cache.put(item.key, found) if isinstance(found, Features) else found
+
+
+def measure_part(job: ExtractionJob, work: tuple[ExtractionItem, Part]) -> Features | CaseError:
+    item, part = work
+    if cached := job.cache.get(item.key, part):
+        return cached
+    found = _read(item, lambda: job.extractor.measure(fetch_files(item.files), part))
+    return job.cache.put(item.key, found, part) if isinstance(found, Features) else found
+
+
+def combine(
+    job: ExtractionJob, work: tuple[ExtractionItem, Sequence[Features]]
+) -> Features | CaseError:
+    item, parts = work
+    found = _read(item, lambda: job.extractor.combine(parts))
+    return job.cache.put(item.key, found) if isinstance(found, Features) else found
+
+
+def draw(job: ExtractionJob, item: ExtractionItem) -> Sequence[Overlay] | CaseError:
+    features = job.cache.get(item.key) or Features()
+    return _read(item, lambda: job.extractor.draw(fetch_files(item.files), features))
+
+
+def _read(item: ExtractionItem, work: Callable[[], R]) -> R | CaseError:
+    try:
+        with case_errors(ServiceError):
+            found = work()
+            require_unchanged(item.files)
+    except CaseError as error:
+        return CaseError(str(error), error.code)
+    return found
