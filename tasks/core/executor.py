@@ -29,9 +29,6 @@ class Rank:
     log_metric: Callable[[str, float, int], None]
 
 
-Member = Rank
-
-
 class Executor(Protocol):
     @property
     def checkpoints(self) -> Checkpoints:

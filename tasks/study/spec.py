@@ -10,8 +10,6 @@ from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 
-__all__ = ["HoldoutSpec", "Schedule", "Study"]
-
 
 class Study(Options):
     path: Path
