@@ -17,6 +17,7 @@ READERS = ("repeat", "second")
 
 class CtRadiomics(Extractor, RadiomicsOptions):
     cache_name = "CtRadiomics"
+    revision = 2
     always_keyed = (
         "phases",
         "region",

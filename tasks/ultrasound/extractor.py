@@ -20,6 +20,7 @@ MIN_PIXEL_MM, MAX_PIXEL_MM = 0.01, 1.0
 
 class UltrasoundRadiomics(Extractor):
     cache_name = "UltrasoundRadiomics"
+    revision = 2
     always_keyed = ("scale", "pixel_mm", "working_mm", "label", "bin_width")
 
     scale: Literal["mm", "pixels"] = "mm"
