@@ -32,7 +32,7 @@ def train_version(run: RunContext, cohort: TrainingCohort, cause: TrainedBy) -> 
     split = split_cohort(run, cases)
     with tracked(run.mlflow, run.name) as mlflow_run:
         fitted = fit(run, mlflow_run, cohort, split)
-        challenger, digest = register(run, mlflow_run, fitted)
+        challenger, digest = register(run, mlflow_run, split, fitted)
         result, verdict = gate(run, challenger, holdout_set(run, cohort, split))
         record_version(run, cohort, challenger, digest, verdict, cause)
     return result.model_copy(

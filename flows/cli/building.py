@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from thyroflow.flows.cli import formatting
+from thyroflow.flows.cli import formatting, version_text
 from thyroflow.flows.cli.app import DONE, GATE, Answer, StudyFile, Version, command
 
 METHODS = "clinical, ct-nomogram, ultrasound-radiomics, cytomorphometry or cytology-cnn."
@@ -21,7 +21,7 @@ def demo(
     from thyroflow.flows.commands.demo import demo
 
     result = demo(folder, method=method)
-    return Answer(result, formatting.demo(result), DONE if result.trained.promoted else GATE)
+    return Answer(result, version_text.demo(result), DONE if result.trained.promoted else GATE)
 
 
 @command("init clinical cases.xlsx")
@@ -53,7 +53,7 @@ def check(
         if cases
         else formatting.next_step("train", study, "--promote")
     )
-    return Answer(result, [*formatting.checked(result), then])
+    return Answer(result, [*version_text.checked(result), then])
 
 
 @command("extract study.toml --out features.csv")
@@ -91,7 +91,7 @@ def tile(
         working_um_per_px=working_um_per_px,
         um_per_px=um_per_px,
     )
-    return Answer(result, formatting.tiled(result))
+    return Answer(result, version_text.tiled(result))
 
 
 @command("train study.toml --promote")
@@ -106,7 +106,7 @@ def train(
 
     result = train(study, promote=promote)
     passed = result.verdict == "pass" and not result.refusal
-    return Answer(result, formatting.validated(result, study), DONE if passed else GATE)
+    return Answer(result, version_text.validated(result, study), DONE if passed else GATE)
 
 
 @command("validate study.toml --cases other-site.xlsx")
@@ -123,7 +123,7 @@ def validate(
 
     result = validate(study, cases, version=version, separate_ids=separate_ids)
     return Answer(
-        result, formatting.validated(result, study), DONE if result.verdict == "pass" else GATE
+        result, version_text.validated(result, study), DONE if result.verdict == "pass" else GATE
     )
 
 
@@ -139,4 +139,4 @@ def promote(
     from thyroflow.flows.commands.versions import promote
 
     result = promote(study, version=version, override=override)
-    return Answer(result, formatting.promoted(result, study), DONE if result.promoted else GATE)
+    return Answer(result, version_text.promoted(result, study), DONE if result.promoted else GATE)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from thyroflow.flows.cli import formatting, overview
+from thyroflow.flows.cli import formatting, overview, score_text, version_text
 from thyroflow.flows.cli.app import DONE, FAULT, GATE, Answer, StudyFile, command
 from thyroflow.tasks.core.errors import InputError
 
@@ -27,7 +27,7 @@ def score(
         raise InputError("--out goes with a table of cases. The inbox's scores go to the outbox.")
     else:
         result = score_inbox(study, rescore=rescore)
-    return Answer(result, formatting.scored(result, study))
+    return Answer(result, score_text.scored(result, study))
 
 
 @command("explain study.toml N-0114")
@@ -52,7 +52,7 @@ def outcomes(
     from thyroflow.flows.commands.outcomes import outcomes
 
     result = outcomes(study, table)
-    return Answer(result, formatting.outcomes(result, study))
+    return Answer(result, score_text.outcomes(result, study))
 
 
 @command("retrain study.toml")
@@ -65,7 +65,7 @@ def retrain(study: StudyFile) -> Answer:
         same = "Nothing has changed since the newest version."
         return Answer(result, [same, formatting.next_step("status", study)])
     code = DONE if result.trained.verdict == "pass" else GATE
-    return Answer(result, formatting.validated(result.trained, study), code)
+    return Answer(result, version_text.validated(result.trained, study), code)
 
 
 @command('rollback study.toml --reason "wrong units"')
@@ -76,7 +76,7 @@ def rollback(
     from thyroflow.flows.commands.versions import rollback
 
     result = rollback(study, reason)
-    return Answer(result, formatting.rolled_back(result, study))
+    return Answer(result, version_text.rolled_back(result, study))
 
 
 @command("serve study.toml other-study.toml")

@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-
-import numpy as np
 
 from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.executor import CachedCheckpoints, DaskExecutor
@@ -13,7 +10,7 @@ from thyroflow.flows.steps.cohort import Split, TrainingCohort
 from thyroflow.flows.steps.evidence import Challenger, ValidationSet
 from thyroflow.flows.steps.provenance import package_versions, settings_of
 from thyroflow.registry import models
-from thyroflow.registry.identity import Identity, IdentityKey, link
+from thyroflow.registry.identity import Identity, link
 from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.tracking import MlflowRun
 from thyroflow.registry.versions import (
@@ -24,73 +21,35 @@ from thyroflow.registry.versions import (
     newest_version,
 )
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.dataset import Floats, Labelled
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.errors import DamagedError
-from thyroflow.tasks.core.learner import Fit
-from thyroflow.tasks.evaluation.auc import fold_aucs
-from thyroflow.tasks.evaluation.profile import Profile
-from thyroflow.tasks.evaluation.rules import parse_rule
-from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.report.model_sections import training_sections
-from thyroflow.tasks.scoring.feature_table import feature_names, labelled
-from thyroflow.tasks.scoring.scorer import ModelManifest, Scorer, largest_change
+from thyroflow.tasks.scoring.fitting import Fitted, fit_scorer, learns_from_patients
+from thyroflow.tasks.scoring.scorer import largest_change
 from thyroflow.tasks.study.cohort import suspects
 
 _HEAVY_REPLAYS = 32
 """Cases on which a network is replayed; a table model is replayed on all."""
 
 
-@dataclass(frozen=True)
-class Fitted:
-    scorer: Scorer
-    fit: Fit
-    training: Labelled
-    trained: frozenset[IdentityKey]
-    """The patients and images that anything was learnt from."""
-
-    @property
-    def out_of_fold_auc(self) -> float | None:
-        found = self.fit.out_of_fold
-        known = ~np.isnan(found.risk)
-        each = fold_aucs(self.training.outcome[known], found.risks[:, known], found.folds[:, known])
-        return None if np.isnan(each).all() else float(np.nanmean(each))
-
-
 @stage("fit")
 def fit(run: RunContext, mlflow_run: MlflowRun, cohort: TrainingCohort, split: Split) -> Fitted:
     """Fit the learner on the cluster, and choose thresholds from its out-of-fold risks."""
-    study, schema = run.study, run.cohort.schema
     digest = {"cohort.digest": cohort.fingerprint}
     mlflow_run.log_settings(settings_of(run) | digest | package_versions())
-    identities, features = list(map(Identity.of, split.training)), feature_names(split.training)
-    training = labelled(split.training, link(identities), schema, features)
     executor = DaskExecutor(run.workers.cluster(), _checkpoints(run, cohort), mlflow_run.log_metric)
-    found = study.learner.fit(training, executor)
-
-    usable = len(split.training) + sum(not case.problem for case in split.held_out)
-    rejected_share = len(split.rejected) / (usable + len(split.rejected))
-    sample = found.model.predict(found.model.sample()).risk
-    manifest = ModelManifest(
-        method=study.method,
-        extractor=run.extractor.model_dump(mode="json"),
-        extractor_revision=run.extractor.revision,
-        table_schema=schema,
-        features=features,
-        thresholds=choose_thresholds(study.thresholds, training, found.out_of_fold, study.gate),
-        profile=Profile.of(
-            training.data.table, found.out_of_fold.risk, rejected_share, training.patients
-        ),
-        parameters=_parameters(training) if study.learner.learns and not found.model.heavy else 0,
-        sample_risks=tuple(None if np.isnan(risk) else float(risk) for risk in sample),
+    cases, patients = split.training, link([Identity.of(case) for case in split.training])
+    usable = len(cases) + sum(not case.problem for case in split.held_out)
+    rejected = len(split.rejected) / (usable + len(split.rejected))
+    return fit_scorer(
+        run.study, run.extractor, run.cohort.schema, cases, patients, rejected, executor
     )
-    fixed = all(parse_rule(rule).kind == "fixed" for rule in study.thresholds.rules)
-    learnt = study.learner.learns or not fixed
-    keys = frozenset(key for each in identities for key in each.keys if learnt)
-    return Fitted(Scorer(manifest, found.model), found, training, keys)
 
 
 @stage("register")
-def register(run: RunContext, mlflow_run: MlflowRun, fitted: Fitted) -> tuple[Challenger, str]:
+def register(
+    run: RunContext, mlflow_run: MlflowRun, split: Split, fitted: Fitted
+) -> tuple[Challenger, str]:
     """Store the scorer in MLflow's registry. Returns the version and the digest of its files."""
     sections = training_sections(fitted.fit)
     mlflow_run.log_sections(sections)
@@ -107,12 +66,13 @@ def register(run: RunContext, mlflow_run: MlflowRun, fitted: Fitted) -> tuple[Ch
         some = slice(_HEAVY_REPLAYS if stored.model.heavy else None)
         return largest_change(risk[some], stored.score(cases[some], run.workers.predict).risks.risk)
 
+    trained = {key for case in split.training for key in Identity.of(case).keys}
     return Challenger(
         number=number,
         scorer=fitted.scorer,
         learner=run.study.learner_name,
         mlflow_run=mlflow_run,
-        trained=fitted.trained,
+        trained=trained if learns_from_patients(run.study) else (),
         training_cases=len(fitted.training),
         sections=sections,
         replay=replay,
@@ -161,12 +121,3 @@ def record_version(
 def _checkpoints(run: RunContext, cohort: TrainingCohort) -> CachedCheckpoints:
     name = f"{run.name}-{cohort.fingerprint}-{run.extractor.revision}"
     return CachedCheckpoints(run.home.cache, name)
-
-
-def _parameters(training: Labelled) -> int:
-    """A number is one parameter, and a category one for each level but the first."""
-    return sum(
-        1 if column.dtype == np.float64 else column.nunique() - 1
-        for _, column in training.data.table.items()
-        if column.nunique() > 1
-    )
