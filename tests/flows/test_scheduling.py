@@ -24,7 +24,7 @@ def test_a_cluster_that_starts_with_no_worker_completes_a_training(home, tmp_pat
         assert api.train(clinical_study(tmp_path).study, home=own.path).verdict == "pass"
 
 
-def test_images_are_scored_while_a_network_trains_on_every_worker(home, tmp_path):
+def test_images_are_scored_while_a_network_trains_on_every_worker(home, tmp_path, record_property):
     def demo(method):
         files = Files.new(tmp_path / method)
         write_study(files.folder, method)
@@ -44,5 +44,5 @@ def test_images_are_scored_while_a_network_trains_on_every_worker(home, tmp_path
         eventually(lambda: len(checkpoints()) >= 2 or training.poll() is not None, 300)
         begun = time.monotonic()
         assert api.score(scans.study, table).rejected == 0
-        print(f"Scored in {time.monotonic() - begun:.1f} s")
+        record_property("seconds", round(time.monotonic() - begun, 1))
         assert training.poll() is None, training.stderr.read()
