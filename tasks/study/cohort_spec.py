@@ -46,6 +46,13 @@ def _local(value: object) -> object:
     return value
 
 
+def _by_name(value: object) -> object:
+    """A list of columns stands for a table that leaves their labels open."""
+    if isinstance(value, dict):
+        return value
+    return {str(as_text(name)): [] for name in (value if isinstance(value, list) else [value])}
+
+
 LocalPath = Annotated[StudyPath, BeforeValidator(located), BeforeValidator(_local)]
 
 
@@ -62,6 +69,9 @@ class CohortSpec(Options):
     """The columns that reach the model, known before the diagnosis; * and ? are wildcards."""
     categorical: Names = ()
     """Covariates whose numbers stand for categories."""
+    ordinal: Annotated[dict[str, Labels], BeforeValidator(_by_name)] = Field(default_factory=dict)
+    """Graded covariates, whose risk never falls from one grade to the next: ["tirads"], or with
+    their order, { margin = ["smooth", "lobulated", "irregular"] }."""
     one_case_per_patient: bool = False
     """Every case is another patient's, so case_id will do without patient_id."""
     columns: dict[str, Name] = Field(default_factory=dict)

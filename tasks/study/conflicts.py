@@ -27,7 +27,7 @@ def cohort_conflicts(cohort: CohortSpec) -> Iterator[str]:
     labelled = [name for name, rule in cohort.eligible.items() if not isinstance(rule, Range)]
     labelled += [cohort.strata.column] if cohort.strata and not cohort.strata.cuts else []
     for name in cohort.ratios:
-        if name in (*labelled, *cohort.categorical):
+        if name in (*labelled, *cohort.categorical, *cohort.ordinal):
             yield f"[cohort] ratios: {name} is a number. Divide it with min, max or cuts."
 
 

@@ -12,6 +12,7 @@ from thyroflow.tasks.study.leaks import gives_away
 from thyroflow.tasks.tables.cells import is_blank
 from thyroflow.tasks.tables.columns import IDS, Columns
 from thyroflow.tasks.tables.dates import written
+from thyroflow.tasks.tables.grades import in_order, names_a_scale
 from thyroflow.tasks.tables.labels import label_key, spellings
 from thyroflow.tasks.tables.outcomes import NO, YES
 from thyroflow.tasks.tables.schema import TableSchema
@@ -147,15 +148,11 @@ def _covariates(proposal: Proposal, columns: Columns, free: list[str], outcome: 
         header: why for header in free if (why := _unfit(columns, header, outcome)) is not None
     }
     covariates = [header for header in free if header not in left_out]
-    coded = [header for header in covariates if _is_coded(columns, header)]
+    ordinal = [header for header in covariates if _is_graded(columns, header)]
+    coded = [h for h in covariates if h not in ordinal and _is_coded(columns, h)]
     categorical = _named(coded, _CLASSES)
-    proposal.cohort.update(
-        {
-            key: names
-            for key, names in (("covariates", covariates), ("categorical", categorical))
-            if names
-        }
-    )
+    lists = {"covariates": covariates, "categorical": categorical, "ordinal": ordinal}
+    proposal.cohort.update({key: names for key, names in lists.items() if names})
     remark = proposal.remarks.get("covariates", "CHECK: remove what is learnt only from surgery.")
     reasons = listed((f"{header} ({why})" for header, why in left_out.items()), 30)
     proposal.remarks["covariates"] = remark + (reasons and f" Left out: {reasons}.")
@@ -187,6 +184,13 @@ def _unfit(columns: Columns, header: str, outcome: str | None) -> str | None:
     known = [(value, label) for value, label in zip(values, diagnoses, strict=True) if label]
     told = gives_away([value for value, _ in known], [label == known[0][1] for _, label in known])
     return told and "all but equals the outcome"
+
+
+def _is_graded(columns: Columns, header: str) -> bool:
+    if not names_a_scale(header):
+        return False
+    labels = spellings(_cells(columns, header))
+    return 2 < len(labels) <= _FEW_CLASSES and in_order(header, labels) is not None
 
 
 def _is_coded(columns: Columns, header: str) -> bool:

@@ -15,6 +15,7 @@ from thyroflow.tasks.study.covariates import (
 )
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.tables.columns import IDS, Columns
+from thyroflow.tasks.tables.grades import in_order
 from thyroflow.tasks.tables.labels import label_key, spellings
 from thyroflow.tasks.tables.limits import MAX_CATEGORIES
 from thyroflow.tasks.tables.outcomes import NO, YES, counted
@@ -80,7 +81,8 @@ def resolve_schema(study: Study, columns: Columns) -> TableSchema:
     columns.require(used)
     read = [name for name in (*covariates, *added) if name not in spec.ratios]
     _refuse_leaks(study, columns, [*read, *(part for p in spec.ratios.values() for part in p)])
-    categorical = _categorical(study, columns, read)
+    ordinal = _ordinal(study, columns, read)
+    categorical = _categorical(study, columns, read, ordinal)
     positive, negative = _outcome_labels(columns, spec)
     _check_named_labels(study, columns)
     marks = columns.notation.marks
@@ -89,7 +91,8 @@ def resolve_schema(study: Study, columns: Columns) -> TableSchema:
             "positive": positive,
             "negative": negative,
             "categorical": categorical,
-            "spellings": _spellings(study, columns, categorical),
+            "ordinal": ordinal,
+            "spellings": _spellings(study, columns, categorical) | ordinal,
             "usual_decimal": next(iter(marks)) if len(marks) == 1 else None,
         }
     )
@@ -172,17 +175,48 @@ def _refuse_leaks(study: Study, columns: Columns, names: Iterable[str]) -> None:
             )
 
 
-def _categorical(study: Study, columns: Columns, names: list[str]) -> tuple[str, ...]:
-    stated: set[str] = set()
+def _listed_in(key: str, pattern: str, columns: Columns, names: list[str]) -> list[str]:
+    """Those of `names` that an entry under `key` stands for. It must fit some column."""
+    if not matching(pattern, (*names, *columns.table.headers, *columns.schema.columns)):
+        raise InputError(
+            f"{columns.table.name} has no column {quoted(pattern)}, which {key} under "
+            f"[cohort] lists.{suggestion(pattern, columns.table.headers)}"
+            f"{columns.table.encoding_hint}"
+        )
+    return matching(pattern, names)
+
+
+def _ordinal(study: Study, columns: Columns, names: list[str]) -> dict[str, tuple[str, ...]]:
+    return {
+        name: _grades(columns, name, stated)
+        for pattern, stated in study.cohort.ordinal.items()
+        for name in _listed_in("ordinal", pattern, columns, names)
+    }
+
+
+def _grades(columns: Columns, name: str, stated: tuple[str, ...]) -> tuple[str, ...]:
+    labels = spellings(columns.cells(name), stated)
+    where = f"{columns.table.name}, column {name}"
+    if stated and (others := [label for label in labels if label not in stated]):
+        raise InputError(
+            f"{where} has {listed(map(quoted, others))}, which ordinal under [cohort] does not "
+            f"list. Give each its place there, or correct the cells.{columns.table.encoding_hint}"
+        )
+    order = tuple(dict.fromkeys(stated)) or in_order(name, labels)
+    if order is None:
+        raise InputError(
+            f"{where}: the order of {listed(map(quoted, labels))} is not evident. Give it under "
+            f'[cohort] from the lowest risk up: ordinal = {{ {quoted(name)} = ["low", "high"] }}.'
+        )
+    return order
+
+
+def _categorical(
+    study: Study, columns: Columns, names: list[str], ordinal: Iterable[str]
+) -> tuple[str, ...]:
+    stated = set(ordinal)
     for pattern in study.cohort.categorical:
-        found = matching(pattern, names)
-        if not found and not matching(pattern, (*columns.table.headers, *study.cohort.columns)):
-            raise InputError(
-                f"{columns.table.name} has no column {quoted(pattern)}, which categorical under "
-                f"[cohort] lists.{suggestion(pattern, columns.table.headers)}"
-                f"{columns.table.encoding_hint}"
-            )
-        stated.update(found)
+        stated.update(_listed_in("categorical", pattern, columns, names))
     text = {name for name in names if name not in stated and not holds_numbers(columns, name)}
     for name in sorted(text):
         if has_units(labels := spellings(columns.cells(name))):

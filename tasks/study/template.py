@@ -123,7 +123,7 @@ def _assignment(key: str, value: object) -> Iterator[str]:
 
 
 def _comment(text: str) -> list[str]:
-    printable = "".join(each if each.isprintable() else " " for each in text)
+    printable = "".join(each if each.isprintable() else " " for each in " ".join(text.split()))
     return textwrap.wrap(printable, _WIDTH, initial_indent="## ", subsequent_indent="## ")
 
 

@@ -27,6 +27,8 @@ class TableSchema(Options):
     """Those of `covariates` and `added` that are text. The others are numbers."""
     spellings: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """The labels of each column that is read as categories."""
+    ordinal: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Those of `categorical` that are graded, each with its labels from the lowest risk up."""
     ratios: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     eligible: dict[str, Eligible] = Field(default_factory=dict)
     strata: Strata | None = None
@@ -67,4 +69,5 @@ class TableSchema(Options):
                 key: {name: value for name, value in getattr(self, key).items() if name in read}
                 for key in ("spellings", "ratios")
             }
+            | {"ordinal": {name: self.ordinal[name] for name in self.ordinal if name in inputs}}
         )

@@ -65,7 +65,7 @@ def test_what_is_no_covariate_is_left_out(tmp_path):
     path = proposed(tmp_path, save(tmp_path / "my tables", frame.to_csv()))
     spec = load_study(path).cohort
     assert spec.columns == {"patient_id": "MRN", "case_id": "Nodule no."}
-    assert (spec.outcome, spec.positive, spec.categorical) == (
+    assert (spec.outcome, spec.positive, tuple(spec.ordinal)) == (
         "malignant",
         ("Malignant",),
         ("tirads",),
