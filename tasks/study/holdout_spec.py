@@ -18,10 +18,12 @@ from thyroflow.tasks.tables.options import (
     Name,
 )
 
+LARGEST_SHARE = 0.4
+
 
 class HoldoutSpec(Options):
-    share: float | None = Field(None, gt=0, lt=1)
-    """The share of patients held out; by default 0.25, raised as far as 0.4 in a small cohort."""
+    share: float | None = Field(None, ge=0, lt=1)
+    """The share of patients held out: 0.25 to 0.4 by default; with 0, cross-validation judges."""
     date_column: Name | None = Field(None, alias="date")
     """Or a column of dates, to hold out the later patients."""
     start: date | None = Field(None, alias="from")
@@ -46,6 +48,15 @@ class HoldoutSpec(Options):
         if bool(self.column) != bool(self.values):
             raise ValueError('column and values go together: column = "site", values = ["B"].')
         # A rule by date splits the first cohort only, and later patients are drawn by share.
-        if self.column and (self.date_column or self.share):
+        if self.column and (self.date_column or self.share is not None):
             raise ValueError("column decides alone who is held out. Remove share and date.")
+        if self.date_column and self.share == 0:
+            raise ValueError("share = 0 holds nobody out, and date does. Remove one of them.")
         return self
+
+
+def needs_cross_validation(positive: int, negative: int, min_patients: int) -> bool:
+    """Whether the gate has enough patients of each outcome only if it judges all of them."""
+    rarer = min(positive, negative)
+    # As in choosing the default share, a tenth is spare for the cases that abstain.
+    return min_patients <= rarer and LARGEST_SHARE * rarer < min_patients + min_patients // 10
