@@ -18,6 +18,10 @@ class ReasonCode(StrEnum):
     INELIGIBLE = "ineligible"
     UNSERVED_STRATUM = "unserved_stratum"
     OUTSIDE_TRAINING = "outside_training"
+    RARE_CATEGORY = "rare_category"
+    UNFAMILIAR = "unfamiliar"
+    NEEDS_MASK = "needs_mask"
+    TABLE_FAULT = "table_fault"
     NO_PREDICTION = "no_prediction"
 
     @property

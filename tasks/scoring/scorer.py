@@ -79,6 +79,11 @@ class Scorer:
             features=[name for name in self.model.inputs if name in extracted],
         )
 
+    @property
+    def has_applicability(self) -> bool:
+        """Whether it abstains on unfamiliar cases, which versions of format 1 do not."""
+        return self.manifest.format > 1
+
     def dataset(self, cases: Sequence[Case]) -> Dataset:
         """With every covariate that was read, since a model to compare against may need more."""
         schema = self.manifest.table_schema.for_scoring({*self.model.inputs, *cases[0].values})
