@@ -99,6 +99,13 @@ class Ledger:
             yield StudyTransaction(session, study)
             session.flush()
 
+    @contextmanager
+    def session(self, *, writing: bool) -> Iterator[Session]:
+        """For the rows that belong to no study. It takes no study's lock."""
+        with self._transaction(writing) as connection, Session(connection) as session:
+            yield session
+            session.flush()
+
     def register(self, study: str, path: Path) -> None:
         dialect = sqlite if self._engine.name == "sqlite" else postgresql
         insert = dialect.insert(StudyFile).values(name=study, path=str(path))

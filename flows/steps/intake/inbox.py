@@ -19,6 +19,7 @@ from thyroflow.registry.snapshots import CaseKey, InputSnapshot, known_tables, t
 from thyroflow.tasks.core.case import Case, FileStamp
 from thyroflow.tasks.core.errors import CaseError, InputError, ReasonCode, printable
 from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.tables.cases import read_cases
 from thyroflow.tasks.tables.paths import Locator
 from thyroflow.tasks.tables.table import TABLE_SUFFIXES
@@ -58,6 +59,15 @@ def scan_inbox(context: StudyContext, version: LoadedVersion, *, everything: boo
     scan = _Inbox(context, version).scan(everything)
     log(f"{len(scan.tables):,} tables read, {len(scan.broken):,} broken, {scan.waiting:,} waiting.")
     return scan
+
+
+def within_roots(schedule: Schedule, location: str) -> bool:
+    """Whether a file is in the inbox or under one of `data_roots`, with links followed."""
+    if location.startswith("s3://"):
+        prefixes = tuple(root.rstrip("/") + "/" for root in schedule.data_roots)
+        return location.startswith(prefixes) and ".." not in location.split("/")
+    real = Path(os.path.realpath(location))
+    return any(real.is_relative_to(root) for root in (str(schedule.inbox), *schedule.data_roots))
 
 
 class _Inbox:
@@ -125,12 +135,7 @@ class _Inbox:
         return [place for place in case.files.values() if self._within(place)]
 
     def _within(self, location: str) -> bool:
-        if location.startswith("s3://"):
-            prefixes = tuple(root.rstrip("/") + "/" for root in self._schedule.data_roots)
-            return location.startswith(prefixes) and ".." not in location.split("/")
-        real = Path(os.path.realpath(location))
-        roots = (str(self._schedule.inbox), *self._schedule.data_roots)
-        return any(real.is_relative_to(root) for root in roots)
+        return within_roots(self._schedule, location)
 
     @cached_property
     def _empty_roots(self) -> tuple[str, ...]:
