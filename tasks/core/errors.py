@@ -14,7 +14,10 @@ class ReasonCode(StrEnum):
     FILES_GONE = "files_gone"
     FILES_CHANGED = "files_changed"
     UNMOUNTED = "unmounted"
+    ARCHIVED = "archived"
     WORKER_FAILURE = "worker_failure"
+    FAULT = "fault"
+    VOIDED = "voided"
     INELIGIBLE = "ineligible"
     UNSERVED_STRATUM = "unserved_stratum"
     OUTSIDE_TRAINING = "outside_training"
@@ -32,7 +35,7 @@ class ReasonCode(StrEnum):
     @property
     def waits(self) -> bool:
         """Whether the nightly run leaves the case to the next run instead of rejecting it."""
-        return self in (self.FILES_CHANGED, self.UNMOUNTED)
+        return self in (self.FILES_CHANGED, self.UNMOUNTED, self.FAULT)
 
 
 def printable(text: str) -> str:

@@ -21,6 +21,7 @@ _PICTURES_DRAWN = 4
 
 class CellPatches(Extractor):
     cache_name = "CellPatches"
+    revision = 2
     needs_arrays: ClassVar[bool] = True
     always_keyed = (
         "modalities",
