@@ -8,8 +8,9 @@ from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.evaluation.options import ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
-from thyroflow.tasks.tables.columns import IDS
+from thyroflow.tasks.tables.columns import ALL_IDS
 from thyroflow.tasks.tables.options import Range
 
 
@@ -56,6 +57,12 @@ def schedule_conflicts(cohort: CohortSpec, schedule: Schedule) -> Iterator[str]:
         yield "[schedule] inbox: It holds the cohort, which would be scored as new cases."
 
 
+def report_conflicts(cohort: CohortSpec, report: ReportSpec) -> Iterator[str]:
+    for name in report.columns:
+        if role := _role(cohort, name):
+            yield f"[report]: {name} is {role}, which results cannot be compared or divided by."
+
+
 def model_conflicts(cohort: CohortSpec, extractor: Extractor, learner: Learner) -> Iterator[str]:
     added = learner.added_columns()
     if not (extractor.columns() or cohort.covariates or cohort.ratios or added):
@@ -72,4 +79,4 @@ def _role(cohort: CohortSpec, name: str) -> str | None:
 
     if header(name) == header(cohort.outcome):
         return "the outcome"
-    return "an ID" if header(name) in (*IDS, *map(header, IDS)) else None
+    return "an ID" if header(name) in (*ALL_IDS, *map(header, ALL_IDS)) else None

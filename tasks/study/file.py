@@ -18,6 +18,7 @@ from thyroflow.tasks.study import conflicts
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.model_table import build_learner
+from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.study.syntax import read_toml
@@ -44,7 +45,9 @@ def load_study(path: Path) -> Study:
     thresholds = reader.section("thresholds", ThresholdSpec)
     gate = reader.section("gate", Limits)
     schedule = reader.section("schedule", Schedule)
+    report = reader.section("report", ReportSpec)
     if cohort:
+        problems += conflicts.report_conflicts(cohort, report) if report else ()
         problems += conflicts.cohort_conflicts(cohort)
         problems += conflicts.holdout_conflicts(cohort, holdout) if holdout else ()
         problems += conflicts.threshold_conflicts(cohort, thresholds) if thresholds else ()
@@ -55,7 +58,8 @@ def load_study(path: Path) -> Study:
         raise InputError("\n  ".join([f"{path.name} has {len(problems)} problems:", *problems]))
     if problems:
         raise InputError(f"{path.name}: {problems[0]}")
-    assert cohort and holdout and extractor and learner and thresholds and gate and schedule
+    assert cohort and holdout and extractor and learner
+    assert thresholds and gate and schedule and report
     return Study(
         path=path.parent.resolve() / path.name,
         name=name,
@@ -68,6 +72,7 @@ def load_study(path: Path) -> Study:
         thresholds=thresholds,
         gate=gate,
         schedule=schedule,
+        report=report,
     )
 
 

@@ -1,16 +1,19 @@
 """What a table's columns seem to be, for a person to confirm in the study file."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.text import header_key, listed, quoted
+from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.study.covariates import has_units, holds_numbers, is_free_text
+from thyroflow.tasks.study.holdout_spec import needs_cross_validation
 from thyroflow.tasks.study.leaks import gives_away
 from thyroflow.tasks.tables.cells import is_blank
-from thyroflow.tasks.tables.columns import IDS, Columns
+from thyroflow.tasks.tables.columns import IDS, NODULE_ID, Columns
 from thyroflow.tasks.tables.dates import written
 from thyroflow.tasks.tables.grades import in_order, names_a_scale
 from thyroflow.tasks.tables.labels import label_key, spellings
@@ -38,6 +41,7 @@ _FEW_CLASSES = 10
 class Proposal:
     cohort: dict[str, object] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
+    holdout: dict[str, object] = field(default_factory=dict)
     features: dict[str, object] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
     """What to check or decide, by key."""
@@ -53,6 +57,8 @@ def propose(path: Path, extractor: type[Extractor]) -> Proposal:
     taken += _files(proposal, columns, [h for h in free if h not in taken], extractor)
     outcome = _outcome(proposal, columns, [h for h in free if h not in taken])
     _covariates(proposal, columns, [h for h in free if h not in (*taken, outcome)], outcome)
+    if outcome:
+        _holdout(proposal, columns, outcome)
     return proposal
 
 
@@ -88,7 +94,7 @@ def _ids(proposal: Proposal, columns: Columns, free: list[str]) -> list[str]:
             "DECIDE: no column is named as the patient's ID. Name it under [cohort.columns], or "
             "set this to true if no patient has two cases."
         )
-    return list(found.values())
+    return [*found.values(), *(header for header in free if header_key(header) == NODULE_ID)]
 
 
 def _files(
@@ -141,6 +147,21 @@ def _outcome(proposal: Proposal, columns: Columns, free: list[str]) -> str | Non
     else:
         proposal.remarks["positive"] = f"DECIDE: the column has {values}."
     return outcome
+
+
+def _holdout(proposal: Proposal, columns: Columns, outcome: str) -> None:
+    labels = columns.labels(outcome, spellings(_cells(columns, outcome)))
+    header = proposal.columns.get("patient_id", "patient_id")
+    patients = _cells(columns, header) if header in columns else range(len(columns))
+    counts = Counter(label for _, label in set(zip(patients, labels, strict=True)) if label)
+    if len(counts) == 2 and needs_cross_validation(
+        min(counts.values()), max(counts.values()), Limits().min_patients
+    ):
+        proposal.holdout["share"] = 0
+        proposal.remarks["share"] = (
+            "A hold-out would be too small to pass the gate, so cross-validation judges this "
+            "cohort."
+        )
 
 
 def _covariates(proposal: Proposal, columns: Columns, free: list[str], outcome: str | None) -> None:

@@ -14,7 +14,7 @@ from thyroflow.tasks.study.covariates import (
     matching,
 )
 from thyroflow.tasks.study.spec import Study
-from thyroflow.tasks.tables.columns import IDS, Columns
+from thyroflow.tasks.tables.columns import ALL_IDS, Columns
 from thyroflow.tasks.tables.grades import in_order
 from thyroflow.tasks.tables.labels import label_key, spellings
 from thyroflow.tasks.tables.limits import MAX_CATEGORIES
@@ -76,7 +76,8 @@ def resolve_schema(study: Study, columns: Columns) -> TableSchema:
     covariates, added = _inputs(study, columns)
     schema = stated.model_copy(update={"covariates": covariates, "added": added})
     training = filter(None, (stated.groups, stated.holdout_date, stated.holdout_column))
-    used = [spec.outcome, *schema.needed, *training]
+    reported = [part for name in study.report.columns for part in spec.ratios.get(name, (name,))]
+    used = [spec.outcome, *schema.needed, *training, *reported]
     _check_mappings(study, columns, used)
     columns.require(used)
     read = [name for name in (*covariates, *added) if name not in spec.ratios]
@@ -104,7 +105,7 @@ def _inputs(study: Study, columns: Columns) -> tuple[tuple[str, ...], tuple[str,
     wanted = study.learner.added_columns()
     extracted = [column.name for column in study.extractor.columns()]
     training = list(filter(None, (stated.groups, stated.holdout_date, stated.holdout_column)))
-    reserved = (*IDS, spec.outcome, *extracted, *training, *wanted)
+    reserved = (*ALL_IDS, spec.outcome, *extracted, *training, *wanted)
     covariates = expand(columns, spec.covariates, reserved)
     named = {*covariates, *wanted, *spec.eligible, spec.strata.column if spec.strata else None}
     patterned = {name for each in spec.covariates for name in matching(each, spec.ratios)}
@@ -148,7 +149,7 @@ def _outcome_labels(columns: Columns, spec: CohortSpec) -> tuple[tuple[str, ...]
 
 
 def _check_mappings(study: Study, columns: Columns, used: list[str]) -> None:
-    known = [*IDS, *(column.name for column in study.extractor.columns())]
+    known = [*ALL_IDS, *(column.name for column in study.extractor.columns())]
     for name, header in study.cohort.columns.items():
         if name not in (*known, *used) and (near := suggestion(name, known)):
             raise InputError(f"{study.path.name}: [cohort.columns] {name} is not used.{near}")
@@ -164,7 +165,9 @@ def _refuse_leaks(study: Study, columns: Columns, names: Iterable[str]) -> None:
     """By position, since one column can have two names."""
     files = [column.name for column in study.extractor.columns() if column.is_file]
     barred = {
-        at: role for role in (*files, *IDS, study.cohort.outcome) for at in columns.positions(role)
+        at: role
+        for role in (*files, *ALL_IDS, study.cohort.outcome)
+        for at in columns.positions(role)
     }
     for name in names:
         if name in columns and (role := barred.get(columns.position(name))):

@@ -8,6 +8,7 @@ from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 
 
@@ -24,3 +25,4 @@ class Study(Options):
     thresholds: ThresholdSpec
     gate: Limits
     schedule: Schedule
+    report: ReportSpec = ReportSpec()

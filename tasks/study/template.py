@@ -19,6 +19,7 @@ from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.file import MAX_NAME
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.proposal import Proposal, propose
+from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 
 _WIDTH = 100
@@ -47,7 +48,7 @@ def propose_study(method: str, table: Path | None, study_path: Path) -> str:
         *_subsection("columns", proposal.columns, proposal.remarks),
         *_subsection("eligible", {}, {}),
         *_subsection("ratios", {}, {}),
-        *_section("holdout", HoldoutSpec),
+        *_section("holdout", HoldoutSpec, proposal.holdout, proposal.remarks),
         *_section("features", chosen.extractor, proposal.features, proposal.remarks),
         "",
         "[model]",
@@ -55,6 +56,7 @@ def propose_study(method: str, table: Path | None, study_path: Path) -> str:
         f"learner = {_toml(chosen.learner)}",
         *_keys(learner_class(chosen.learner), {}, {}, ()),
         *_section("thresholds", ThresholdSpec),
+        *_section("report", ReportSpec),
         *_section("gate", Limits),
         *_section("schedule", Schedule),
     ]

@@ -9,12 +9,14 @@ from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "cohort": CohortSpec,
     "holdout": HoldoutSpec,
     "thresholds": ThresholdSpec,
+    "report": ReportSpec,
     "gate": Limits,
     "schedule": Schedule,
 }

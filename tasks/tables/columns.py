@@ -18,6 +18,8 @@ from thyroflow.tasks.tables.schema import TableSchema
 from thyroflow.tasks.tables.table import Source, Table, read_table
 
 IDS = ("case_id", "patient_id")
+NODULE_ID = "nodule_id"
+ALL_IDS = (*IDS, NODULE_ID)
 
 _SAMPLE_CELLS = 50_000
 """Enough to show a table's decimal mark."""

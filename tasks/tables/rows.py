@@ -11,7 +11,7 @@ from thyroflow.tasks.core.errors import CaseError, InputError
 from thyroflow.tasks.core.extractor import Column, Extractor
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.tables.cells import is_blank, spelt
-from thyroflow.tasks.tables.columns import IDS, Columns
+from thyroflow.tasks.tables.columns import IDS, NODULE_ID, Columns
 from thyroflow.tasks.tables.identity import generated_ids
 from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.outcomes import outcomes_of
@@ -49,6 +49,7 @@ class Rows:
             for kinds in (("image", "mask"), ("number",), ("text",))
         )
         outcomes = outcomes_of(columns, schema) if outcome else self.blank
+        self._nodules(patients, outcomes)
         strata = self._strata()
         ineligible = self._ineligible(strata)
         groups, holdout_keys, cells = self._groups(), self._holdout_keys(), self._cells()
@@ -115,6 +116,17 @@ class Rows:
         self.respelt |= {"case_id": given.get("case_id", cases), "patient_id": patients}
         return cases, patients
 
+    def _nodules(self, patients: list[str], outcomes: Sequence[bool | None]) -> None:
+        if NODULE_ID not in self.columns:
+            return
+        nodules = ["" if is_blank(each) else each for each in self.columns.ids(NODULE_ID)]
+        self.respelt[NODULE_ID] = nodules
+        seen = set(zip(patients, nodules, outcomes, strict=True))
+        for row, view in enumerate(zip(patients, nodules, strict=True)):
+            if nodules[row] and (*view, True) in seen and (*view, False) in seen:
+                cause = "the views of this nodule have different outcomes. Correct them."
+                self.columns.reject(row, NODULE_ID, cause)
+
     def _kept(self) -> dict[str, int]:
         """The position of every column but the IDs and the outcome, by the study's name for it."""
         columns, schema = self.columns, self.schema
@@ -136,6 +148,7 @@ class Rows:
     def _cells(self) -> list[dict[str, str]]:
         unread = {each.name for each in self.extractor.columns() if each not in self.inputs}
         spelling = {name: [cell or "" for cell in cells] for name, cells in self.respelt.items()}
+        unread |= {self.columns.table.headers[at] for at in self.columns.table.matches(NODULE_ID)}
         for name, position in self._kept().items():
             if name not in spelling and name not in unread:
                 spelling[name] = self.columns.canonical(position)

@@ -326,3 +326,24 @@ def test_a_later_table_is_read_in_todays_encoding_or_else_the_cohorts(tmp_path):
 def test_an_unknown_encoding_is_refused(tmp_path, name):
     message = refusal(cohort_of, tmp_path, settings=f'{COHORT}encoding = "{name}"')
     assert f'[cohort] encoding: "{name}" is not an encoding' in message
+
+
+def test_views_of_a_nodule(tmp_path):
+    table = with_column(
+        "Nodule ID", ["01", "01", "1", "NA", "1"], with_column("patient_id", "aaaab")
+    )
+    cohort = cohort_of(tmp_path, table, POSITIVE + 'covariates = "*"')
+    assert cohort.schema.covariates == ("age", "sex", "site", "tsh")
+    assert [case.cells["nodule_id"] for case in cohort.cases] == ["01", "01", "1", "", "1"]
+    assert ["different outcomes" in (c.problem or "") for c in cohort.cases] == [1, 1, 0, 0, 0]
+    third = cohort.cases[2]
+    assert case_from_cells(third.cells, third.place, cohort.schema, Clinical(), True) == third
+    assert "is an ID" in refusal(cohort_of, tmp_path, table, POSITIVE + 'covariates = "nodule_id"')
+
+
+def test_the_reports_columns_are_kept_and_reach_no_model(tmp_path):
+    settings = POSITIVE + 'covariates = "age"\n[report]\ncompare = { tsh = 2 }\nsubgroups = '
+    case = cohort_of(tmp_path, TABLE, settings + '"sex"').cases[0]
+    assert (case.values, case.cells["tsh"], case.cells["sex"]) == ({"age": 46}, "1.677", "F")
+    assert 'no column "ward"' in refusal(cohort_of, tmp_path, TABLE, settings + '"ward"')
+    assert "is an ID" in refusal(cohort_of, tmp_path, TABLE, settings + '"patient_id"')

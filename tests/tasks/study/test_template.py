@@ -110,3 +110,10 @@ def test_without_a_table(tmp_path):
     found = keys(tmp_path / "Small nodules", None)
     assert (found["name"], found["cohort"]["table"]) == ("small-nodules-clinical", "cases.xlsx")
     assert 'Did you mean "clinical"?' in refusal(proposed, tmp_path, None, "clinic")
+
+
+@pytest.mark.parametrize(("cancers", "holdout"), [(30, {"share": 0}), (100, {})])
+def test_a_small_cohort_is_cross_validated(tmp_path, cancers, holdout):
+    rows = [[row, row % 7, int(row < cancers)] for row in range(300)]
+    table = save(tmp_path, [["patient_id", "age", "malignant"], *rows])
+    assert keys(tmp_path, table)["holdout"] == holdout
