@@ -1,0 +1,62 @@
+"""Scoring a case with the box that a reviewer drew, in place of its table's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from thyroflow.flows.context import StudyContext
+from thyroflow.flows.steps.scoring import LoadedVersion
+from thyroflow.registry.records import CaseRecord
+from thyroflow.registry.reviews import Box, Review, ReviewKind, redrawn_case_ids, reviews_of
+from thyroflow.registry.score_history import score_histories
+from thyroflow.registry.snapshots import CaseKey, InputSnapshot
+from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.ultrasound.extractor import BOX
+
+
+def box_of(cells: Mapping[str, str]) -> Box | None:
+    try:
+        xmin, ymin, xmax, ymax = (float(cells[name]) for name in BOX)
+    except (KeyError, ValueError):
+        return None
+    return xmin, ymin, xmax, ymax
+
+
+def subject_of(record: CaseRecord) -> str:
+    return fingerprint(sorted(record.digests.items()), record.cells.get("frame", ""))
+
+
+def apply_redrawn_boxes(
+    context: StudyContext, version: LoadedVersion, pending: dict[CaseKey, Case]
+) -> None:
+    """Add the cases whose new box awaits its score, and keep it where a table has the old one."""
+    with context.read() as tx:
+        case_ids = redrawn_case_ids(tx)
+        reviews, histories = reviews_of(tx, case_ids), score_histories(tx, case_ids)
+    for key, own in reviews.items():
+        if key[0] not in histories:
+            continue
+        history = histories[key[0]]
+        last = (history.delivered(key[1]) or [history.latest])[-1]
+        if case := pending.get(key):
+            if case.problem and case.problem_code.about_row:
+                continue
+            record, origin = CaseRecord.of(case), case.origin
+        else:
+            record, origin = last.record, replace(last.origin, again=True)
+        box = _standing_box(own, record)
+        if box is None or (case is None and last.patient_id != key[1]):
+            continue
+        cells = {name: f"{edge:g}" for name, edge in zip(BOX, box, strict=True)}
+        redrawn = version.recall(replace(record, cells=record.cells | cells), origin)
+        if version.snapshot(redrawn).repeats(InputSnapshot.of(last)):
+            pending.pop(key, None)
+        else:
+            pending[key] = redrawn
+
+
+def _standing_box(reviews: Sequence[Review], record: CaseRecord) -> Box | None:
+    """The reviewers' last word, if this picture still has a box that they rejected."""
+    own, box = [r for r in reviews if r.subject == subject_of(record)], box_of(record.cells)
+    rejected = {review.seen for review in own if review.kind is ReviewKind.REDRAWN}
+    return own[-1].box if box in rejected and own[-1].box != box else None

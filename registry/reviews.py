@@ -1,0 +1,72 @@
+"""What reviewers said of the outlines: confirmed, or redrawn as a new box."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from enum import StrEnum
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, mapped_column
+
+from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.orm import Code, Json, StudyRow, now
+from thyroflow.registry.outcomes import Diagnosis
+from thyroflow.registry.scores import ScoreRecord
+from thyroflow.registry.snapshots import CaseKey
+from thyroflow.registry.worklist import WorklistEntry
+
+Box = tuple[float, float, float, float]
+"""(xmin, ymin, xmax, ymax), in the picture's pixels."""
+
+
+class ReviewKind(StrEnum):
+    CONFIRMED = "confirmed"
+    REDRAWN = "redrawn"
+
+
+class Review(StudyRow):
+    __tablename__ = "reviews"
+    __table_args__ = (sa.Index("ix_reviews_case", "study", "case_id"),)
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    score: Mapped[int] = mapped_column(
+        sa.ForeignKey(ScoreRecord.id, ondelete="CASCADE"), index=True
+    )
+    """The one that the reviewer saw."""
+    case_id: Mapped[str]
+    patient_id: Mapped[str]
+    kind: Mapped[ReviewKind] = mapped_column(Code(ReviewKind))
+    subject: Mapped[str]
+    """A digest of the case's files and frame. A review says nothing of another picture."""
+    seen: Mapped[Box | None] = mapped_column(Json(Box | None))
+    box: Mapped[Box | None] = mapped_column(Json(Box | None))
+    """The one that the reviewer stands by; None for an outline that is no box."""
+    user: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default_factory=now)
+
+
+def add_review(tx: StudyTransaction, review: Review) -> None:
+    tx.add(review)
+
+
+def reviews_of(tx: StudyTransaction, case_ids: Collection[str]) -> dict[CaseKey, list[Review]]:
+    """Oldest first, of those cases that have any."""
+    found = defaultdict[CaseKey, list[Review]](list)
+    for review in sorted(tx.among(tx.select(Review), Review.case_id, case_ids), key=lambda r: r.id):
+        found[review.case_id, review.patient_id].append(review)
+    return dict(found)
+
+
+def redrawn_case_ids(tx: StudyTransaction) -> set[str]:
+    query = tx.select(Review, Review.kind == ReviewKind.REDRAWN)
+    return set(tx.session.scalars(query.with_only_columns(Review.case_id)))
+
+
+def diagnoses_of(tx: StudyTransaction, case_ids: Collection[str]) -> Sequence[Diagnosis]:
+    """Oldest first."""
+    return sorted(tx.among(tx.select(Diagnosis), Diagnosis.case_id, case_ids), key=lambda d: d.id)
+
+
+def forget_in_console(tx: StudyTransaction, patient_id: str) -> None:
+    """The audit trail keeps who looked and when, and loses the case when its scores go."""
+    tx.delete(Review, Review.patient_id == patient_id)
+    tx.delete(WorklistEntry, WorklistEntry.patient_id == patient_id)
