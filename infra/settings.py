@@ -5,20 +5,22 @@ import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
 import pydantic_settings
 from pydantic import (
     AfterValidator,
     ByteSize,
     Field,
+    IPvAnyNetwork,
     PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
+    field_validator,
 )
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from thyroflow.infra import addresses
 from thyroflow.infra.errors import SettingsError
 
 
@@ -27,35 +29,8 @@ def verbose() -> bool:
     return os.environ.get("THYROFLOW_VERBOSE") == "1"
 
 
-def _server(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must start with http:// or https://")
-    if parts.username:
-        raise ValueError("must hold no credentials, which have settings of their own")
-    return url.rstrip("/")
-
-
-def _prefect_server(url: str) -> str:
-    return _server(url).removesuffix("/api")
-
-
-def _database(url: SecretStr) -> SecretStr:
-    scheme, _, rest = url.get_secret_value().partition("://")
-    if scheme not in ("postgres", "postgresql", "postgresql+psycopg"):
-        raise ValueError("must start with postgresql://")
-    return SecretStr(f"postgresql+psycopg://{rest}")
-
-
-def _bucket(address: str) -> str:
-    if not address.startswith("s3://"):
-        raise ValueError("must start with s3://")
-    return address
-
-
-def scheduler_address(address: str) -> str:
-    """A scheduler's full address. One without a protocol is reached over TLS."""
-    return address if "://" in address else f"tls://{address}"
+_Server = Annotated[str, AfterValidator(addresses.server)]
+_Heartbeat = Annotated[SecretStr, AfterValidator(addresses.heartbeat)]
 
 
 class Settings(BaseSettings):
@@ -65,28 +40,56 @@ class Settings(BaseSettings):
         env_prefix="THYROFLOW_", env_ignore_empty=True, extra="forbid", frozen=True
     )
 
-    prefect_url: Annotated[str, AfterValidator(_prefect_server)] | None = None
+    prefect_url: Annotated[str, AfterValidator(addresses.prefect_server)] | None = None
     prefect_auth: SecretStr | None = None
     """`user:password` for the team's Prefect server."""
-    mlflow_url: Annotated[str, AfterValidator(_server)] | None = None
+    prefect_api_key: SecretStr | None = None
+    prefect_link: _Server | None = None
+    """Where a browser reaches Prefect, if not at `prefect_url`."""
+    mlflow_url: _Server | None = None
     mlflow_username: str | None = None
     mlflow_password: SecretStr | None = None
-    ledger_url: Annotated[SecretStr, AfterValidator(_database)] | None = None
-    artifacts: Annotated[str, AfterValidator(_bucket)] | None = None
+    mlflow_token: SecretStr | None = None
+    mlflow_link: _Server | None = None
+    ledger_url: Annotated[SecretStr, AfterValidator(addresses.database)] | None = None
+    artifacts: Annotated[str, AfterValidator(addresses.bucket)] | None = None
     """Where thyroflow's own MLflow server keeps models and reports, if not in the home."""
     cache: str = "cache"
     """A folder, relative to the home, or an s3:// address."""
-    scheduler: Annotated[str, AfterValidator(scheduler_address)] | None = None
+    mirror_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(20 * 10**9)
+    """The most that this machine keeps of files from S3, beyond those in use."""
+    scheduler: Annotated[str, AfterValidator(addresses.scheduler_address)] | None = None
     tls: Path = Path("tls")
     """The folder of the cluster's certificates, relative to the home."""
+    private_network: bool = False
+    """Whether machines may exchange gradients without encryption."""
     workers: PositiveInt | None = None
     """Worker processes on this machine. By default one for each core."""
     worker_memory: Annotated[ByteSize, Field(gt=0)] | None = None
     """The most that one worker process may hold. By default 80% of the machine's memory."""
     case_seconds: PositiveFloat = 1800
     """The longest that one case, or one part of a slide, may run."""
-    alert_urls: list[SecretStr] = []
-    heartbeat_url: SecretStr | None = None
+    alert_urls: list[Annotated[SecretStr, AfterValidator(addresses.receiver)]] = []
+    heartbeat_url: _Heartbeat | None = None
+    """For the whole home."""
+    heartbeat_urls: dict[str, _Heartbeat] = {}
+    """By study."""
+    console_host: str = "127.0.0.1"
+    console_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    console_url: Annotated[str, AfterValidator(addresses.site)] | None = None
+    """The address that people use."""
+    console_certificate: Path | None = None
+    """PEM, relative to the home, like the key."""
+    console_key: Path | None = None
+    console_proxy: IPvAnyNetwork | None = None
+    """The proxy that ends TLS."""
+
+    @field_validator("heartbeat_urls")
+    @classmethod
+    def _one_for_each(cls, urls: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        if len(set(urls.values())) < len(urls):
+            raise ValueError("needs a URL for each study, or one hides another's silence")
+        return urls
 
     @classmethod
     def settings_customise_sources(
@@ -114,14 +117,17 @@ class Settings(BaseSettings):
         # Pydantic's own messages quote the values, which may be secrets.
         try:
             return cls(**written)
-        except pydantic_settings.SettingsError:
+        except pydantic_settings.SettingsError as error:
             raise SettingsError(
-                'THYROFLOW_ALERT_URLS must be a JSON list, such as ["mailto://..."].'
+                'THYROFLOW_HEARTBEAT_URLS must be a JSON object, such as {"study": "https://..."}.'
+                if "heartbeat_urls" in str(error)
+                else 'THYROFLOW_ALERT_URLS must be a JSON list, such as ["mailto://..."].'
             ) from None
         except ValidationError as error:
             problem = error.errors()[0]
-            key = str(problem["loc"][0])
-            variable = f"THYROFLOW_{key.upper()}"
+            key, *within = problem["loc"]
+            variable = f"THYROFLOW_{str(key).upper()}"
             place = variable if os.environ.get(variable) else f"{file}, {key}"
+            place += "".join(f" {e + 1 if isinstance(e, int) else e}" for e in within)
             cause = problem["msg"].removeprefix("Value error, ")
             raise SettingsError(f"{place}: {cause}.") from None

@@ -9,11 +9,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from thyroflow.infra import storage
+from thyroflow.infra.addresses import scheduler_address
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.execution import certificates
 from thyroflow.infra.home import Home
 from thyroflow.infra.release import RELEASE
-from thyroflow.infra.settings import scheduler_address
 from thyroflow.infra.storage import mirror
 
 _REJOIN_SECONDS = 2

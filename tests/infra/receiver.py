@@ -1,8 +1,14 @@
-"""A local receiver of webhooks and heartbeats."""
+"""Local receivers of mail, webhooks and heartbeats."""
 
+import email.policy
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from tests.infra.processes import free_ports
 
 
 @contextmanager
@@ -28,3 +34,25 @@ def receiver(status=200):
             yield f"127.0.0.1:{server.server_port}", received
         finally:
             server.shutdown()
+
+
+@contextmanager
+def mailbox(password=None):
+    """An SMTP server. Yields `host:port` and the list of the messages that have arrived."""
+    received = []
+
+    class Handler:
+        async def handle_DATA(self, server, session, envelope):  # noqa: N802
+            received.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            return "250 OK"
+
+    def authenticator(server, session, envelope, mechanism, given):
+        return AuthResult(success=given.password.decode() == password, handled=False)
+
+    options = {"authenticator": authenticator, "auth_require_tls": False} if password else {}
+    server = Controller(Handler(), "127.0.0.1", free_ports(1)[0], ready_timeout=60, **options)
+    server.start()
+    try:
+        yield f"127.0.0.1:{server.port}", received
+    finally:
+        server.stop()
