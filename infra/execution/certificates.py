@@ -49,8 +49,7 @@ def issue_certificates(folder: Path, days: int = 825) -> None:
     contents = certify("authority", signer), certify("member", key), secret
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name, content in zip(FILES, contents, strict=True):
-        with atomic_write(folder / name) as draft:
-            draft.touch(mode=0o600)
+        with atomic_write(folder / name, mode=0o600) as draft:
             draft.write_bytes(content)
 
 

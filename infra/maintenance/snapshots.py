@@ -14,6 +14,7 @@ DATABASES = (LEDGER, "mlflow/mlflow.db", "prefect/prefect.db")
 def snapshot(database: Path, copy: Path) -> None:
     """Write `database`, as it was after one of its transactions, to the new file `copy`."""
     copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.touch(mode=0o600)
     try:
         with (
             closing(sqlite3.connect(database, timeout=25)) as source,

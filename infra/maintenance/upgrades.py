@@ -87,7 +87,7 @@ def _new_copy(home: Path, label: str) -> Iterator[tuple[Path, Path]]:
     """A folder to fill, and the one that it becomes when it is complete."""
     folder = home / "copies" / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{label}"
     with reporting_full_disk(), draft_folder(folder.parent) as drafts:
-        (draft := drafts / "copy").mkdir()
+        (draft := drafts / "copy").mkdir(mode=0o700)
         yield draft, folder
         draft.rename(folder)
 

@@ -23,7 +23,7 @@ def prefect_home(folder: Path) -> dict[str, str]:
 
 
 @contextmanager
-def prefect_at(url: str, auth: str | None, folder: Path) -> Iterator[None]:
+def prefect_at(url: str, auth: str | None, key: str | None, folder: Path) -> Iterator[None]:
     variables = prefect_home(folder) | {
         "PREFECT_API_URL": f"{url}/api",
         "PREFECT_UI_URL": url,
@@ -40,6 +40,8 @@ def prefect_at(url: str, auth: str | None, folder: Path) -> Iterator[None]:
     }
     if auth:
         variables["PREFECT_API_AUTH_STRING"] = auth
+    elif key:
+        variables["PREFECT_API_KEY"] = key
     if not verbose():
         variables["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
         variables["PREFECT_LOGGING_INTERNAL_LEVEL"] = "CRITICAL"
@@ -49,7 +51,9 @@ def prefect_at(url: str, auth: str | None, folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def mlflow_at(url: str, username: str | None, password: str | None) -> Iterator["MlflowClient"]:
+def mlflow_at(
+    url: str, username: str | None, password: str | None, token: str | None
+) -> Iterator["MlflowClient"]:
     variables = {
         "MLFLOW_TRACKING_URI": url,
         "MLFLOW_REGISTRY_URI": url,
@@ -64,6 +68,8 @@ def mlflow_at(url: str, username: str | None, password: str | None) -> Iterator[
     }
     if username and password:
         variables.update(MLFLOW_TRACKING_USERNAME=username, MLFLOW_TRACKING_PASSWORD=password)
+    elif token:
+        variables["MLFLOW_TRACKING_TOKEN"] = token
     with replaced(variables, hiding="MLFLOW_"), ExitStack() as undo:
         import mlflow
 

@@ -20,18 +20,23 @@ class Endpoints:
 
     username: str
     password: SecretStr
-    """With `username`, for the pages and for every server that thyroflow started itself."""
+    """With `username`, for the console and for every server that thyroflow started itself."""
     prefect_url: str | None = None
     """The web interface. The API is under /api."""
     prefect_auth: SecretStr | None = None
     """`user:password`."""
+    prefect_api_key: SecretStr | None = None
     mlflow_url: str | None = None
     mlflow_username: str | None = None
     mlflow_password: SecretStr | None = None
-    pages_url: str | None = None
-    """Serves the home's `reports` folder."""
+    mlflow_token: SecretStr | None = None
+    console_url: str | None = None
     scheduler: str | None = None
     """The team's scheduler; None for the local cluster."""
+
+    @property
+    def pages_url(self) -> str | None:
+        return self.console_url
 
     @classmethod
     def of(cls, home: Home) -> Self:
@@ -45,9 +50,11 @@ class Endpoints:
             prefect_auth=SecretStr(f"{USERNAME}:{password}")
             if own_prefect
             else settings.prefect_auth,
+            prefect_api_key=None if own_prefect else settings.prefect_api_key,
             mlflow_url=settings.mlflow_url,
             mlflow_username=USERNAME if own_mlflow else settings.mlflow_username,
             mlflow_password=SecretStr(password) if own_mlflow else settings.mlflow_password,
+            mlflow_token=None if own_mlflow else settings.mlflow_token,
             scheduler=settings.scheduler,
         )
 
@@ -58,7 +65,13 @@ class Endpoints:
     @classmethod
     def parse(cls, text: str) -> Self:
         fields = json.loads(text)
-        for name in ("password", "prefect_auth", "mlflow_password"):
+        for name in (
+            "password",
+            "prefect_auth",
+            "prefect_api_key",
+            "mlflow_password",
+            "mlflow_token",
+        ):
             fields[name] = fields[name] and SecretStr(fields[name])
         return cls(**fields)
 
@@ -67,7 +80,6 @@ def _password(home: Home) -> str:
     file = home.path / "password"
     if not (password := file.read_text().strip() if file.exists() else ""):
         password = secrets.token_hex(16)
-        with atomic_write(file) as draft:
-            draft.touch(mode=0o600)
+        with atomic_write(file, mode=0o600) as draft:
             draft.write_text(password + "\n")
     return password

@@ -1,13 +1,18 @@
 """Health checks of servers, and telling their faults from other errors."""
 
 import base64
-import http.client
 import re
-import urllib.error
-import urllib.request
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
 
 from thyroflow.infra.errors import ServiceError, SettingsError
+
+if TYPE_CHECKING:
+    import requests
 
 # Matched by name, since importing the clients takes seconds.
 _NETWORK_ERRORS = re.compile(
@@ -45,20 +50,57 @@ class Probe:
     """`user:password`."""
     settings: str
     """The names of the settings that hold the credentials."""
+    token: str | None = field(default=None, repr=False)
 
     def require(self, seconds: float) -> None:
-        request = urllib.request.Request(self.url + self.path)
-        if self.credentials:
-            token = base64.b64encode(self.credentials.encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
+        answer = self._get(self.path, seconds)
+        if answer.status_code == 403 and "Invalid Host header" in answer.text:
+            raise SettingsError(
+                f"{self.title} at {self.url} does not know itself by that name. Ask whoever runs "
+                f"it to add {urlsplit(self.url).netloc} to --allowed-hosts."
+            )
+        if answer.status_code in (401, 403):
+            raise SettingsError(
+                f"{self.title} at {self.url} refused to let us in. Check {self.settings}."
+            )
+        if not answer.ok:
+            raise self._down(answer.reason)
+
+    def require_version(self, path: str, supported: str, seconds: float) -> None:
+        """`supported` is a range such as ">=3,<4"."""
         try:
-            urllib.request.build_opener().open(request, timeout=seconds).close()
-        except (OSError, http.client.HTTPException) as error:
-            if isinstance(error, urllib.error.HTTPError) and error.code in (401, 403):
-                raise SettingsError(
-                    f"{self.title} at {self.url} refused to let us in. Check {self.settings}."
-                ) from None
-            raise ServiceError(
-                f"{self.title} at {self.url} does not answer "
-                f"({getattr(error, 'reason', error)}). Run the command again when it is up."
+            found = Version(self._get(path, seconds).text.strip().strip('"'))
+        except InvalidVersion:
+            raise SettingsError(
+                f"{self.title} at {self.url} does not give its version at {path}. Check the "
+                "address, and that a proxy in front of it passes that path on."
             ) from None
+        if not SpecifierSet(supported).contains(found.base_version):
+            raise SettingsError(
+                f"{self.title} at {self.url} has version {found}, and thyroflow needs {supported}. "
+                "Upgrade it, or remove its address from the settings to use thyroflow's own."
+            )
+
+    def _get(self, path: str, seconds: float) -> "requests.Response":
+        import requests
+
+        def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            if self.credentials:
+                encoded = base64.b64encode(self.credentials.encode()).decode()
+                request.headers["Authorization"] = f"Basic {encoded}"
+            elif self.token:
+                request.headers["Authorization"] = f"Bearer {self.token}"
+            return request
+
+        try:
+            return requests.get(self.url + path, auth=sign, timeout=seconds)
+        except requests.exceptions.SSLError:
+            raise self._down("its certificate is not trusted: set REQUESTS_CA_BUNDLE") from None
+        except requests.RequestException as error:
+            raise self._down(type(error).__name__) from None
+
+    def _down(self, cause: str) -> ServiceError:
+        return ServiceError(
+            f"{self.title} at {self.url} does not answer ({cause}). "
+            "Run the command again when it is up."
+        )

@@ -9,23 +9,27 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.execution.certificates import issue_certificates
 from thyroflow.infra.execution.reaper import ProcessReaper, kill_tree
 from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance.upgrades import refuse_newer_store
+from thyroflow.infra.services import console
 from thyroflow.infra.services.endpoints import Endpoints
 from thyroflow.infra.settings import verbose
 from thyroflow.infra.storage import atomic_write, mirror
-from thyroflow.infra.storage.atomic import reporting_full_disk, require_space, sweep
+from thyroflow.infra.storage.atomic import reporting_full_disk, sweep
 
 TITLES = {
     "prefect": "The Prefect server",
     "mlflow": "The MLflow server",
-    "pages": "The server of the reports",
+    "console": "The console",
     "dask": "The Dask cluster",
 }
-_USUAL_PORTS = {"prefect": 4200, "mlflow": 5000, "pages": 4300}
+_USUAL_PORTS = {"prefect": 4200, "mlflow": 5000, "console": 4300}
+_PROGRAMS = {name: f"thyroflow.infra.services.servers.{name}" for name in TITLES} | {
+    "console": "thyroflow.infra.services.servers.pages"
+}
 _LOG_BYTES = 5_000_000
 _FOREIGN = ("PREFECT_", "MLFLOW_", "_MLFLOW_", "DASK_", "OTEL_")
 
@@ -39,18 +43,32 @@ class Launcher:
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         mirror.evict_unused(home.path)
         sweep(home.path)
+        home.keep_reserve()
 
     def start_server(self, name: str) -> str:
-        """Start a web server, and return its URL at once: requests queue until it is ready."""
-        if name != "pages":
-            refuse_newer_store(self._home.path, name)
-        folder = self._home.reports if name == "pages" else self._home.folder(name)
+        """Start Prefect or MLflow, and return its URL at once: requests queue until it is ready."""
+        refuse_newer_store(self._home.path, name)
         with self._listen(name) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             variables = {"THYROFLOW_SIGN_IN": self._credentials, "THYROFLOW_OWN_URL": url}
             if self._home.settings.artifacts:
                 variables["THYROFLOW_ARTIFACTS"] = self._home.settings.artifacts
-            self._spawn(name, folder, variables, [listener.fileno()])
+            self._spawn(name, self._home.folder(name), variables, [listener.fileno()])
+        return url
+
+    def start_console(self) -> str:
+        host, port = self._home.settings.console_host, self._home.settings.console_port
+        try:
+            listener = _bound(host, port) if port else self._listen("console", host)
+        except OSError as error:
+            raise SettingsError(
+                f"The console cannot listen at {host}: {os.strerror(error.errno or 0)}. "
+                "Change console_host or console_port."
+            ) from None
+        with listener:
+            url = console.address(self._home, listener.getsockname()[1])
+            variables = {"THYROFLOW_SIGN_IN": self._credentials, "THYROFLOW_OWN_URL": url}
+            self._spawn("console", self._home.reports, variables, [listener.fileno()])
         return url
 
     def start_cluster(self) -> None:
@@ -70,7 +88,7 @@ class Launcher:
     def check(self) -> None:
         for name, process in self._processes.items():
             if process.poll() is not None:
-                require_space(self._home.path)
+                self._home.require_space()
                 raise ServiceError(
                     f"{TITLES[name]} has stopped. Run the command again, and if this recurs, "
                     f"read logs/{name}.log in the home."
@@ -90,16 +108,16 @@ class Launcher:
                 kill_tree(process)
             self._reaper.close()
 
-    def _listen(self, name: str) -> socket.socket:
+    def _listen(self, name: str, host: str = "127.0.0.1") -> socket.socket:
         """Under `serve`, the port of last time if that is free, so that bookmarks keep working."""
         if not self._serving:
-            return socket.create_server(("127.0.0.1", 0))
+            return _bound(host, 0)
         record = self._home.path / "ports" / name
         wanted = int(record.read_text()) if record.exists() else _USUAL_PORTS[name]
         try:
-            listener = socket.create_server(("127.0.0.1", wanted))
+            listener = _bound(host, wanted)
         except OSError:
-            listener = socket.create_server(("127.0.0.1", 0))
+            listener = _bound(host, 0)
         with atomic_write(record) as draft:
             draft.write_text(str(listener.getsockname()[1]))
         return listener
@@ -114,7 +132,7 @@ class Launcher:
         with reporting_full_disk(), ExitStack() as files:
             output = 2 if verbose() else files.enter_context(log.open("ab")).fileno()
             self._processes[name] = self._reaper.spawn(
-                f"thyroflow.infra.services.servers.{name}",
+                _PROGRAMS[name],
                 *map(str, sockets),
                 *(["--serving"] if self._serving else []),
                 pass_fds=sockets,
@@ -123,3 +141,8 @@ class Launcher:
                 stdout=output,
                 stderr=output,
             )
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family)

@@ -50,8 +50,7 @@ def claim(home: Home, say: Callable[[str], None]) -> Iterator[int | Endpoints]:
 def announce(home: Home, endpoints: Endpoints) -> Iterator[None]:
     """Offer these services to other commands for as long as the block and this process last."""
     path = home.path / "served.json"
-    with atomic_write(path) as draft:
-        draft.touch(mode=0o600)
+    with atomic_write(path, mode=0o600) as draft:
         draft.write_text(endpoints.dump())
     with path.open("r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

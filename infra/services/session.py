@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import SecretStr
 
+from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
-from thyroflow.infra.services import clients, environment, ownership
+from thyroflow.infra.services import clients, console, environment, ownership
 from thyroflow.infra.services.endpoints import Endpoints
 from thyroflow.infra.services.health import Probe, is_transient
 from thyroflow.infra.services.launcher import TITLES, Launcher
-from thyroflow.infra.storage.atomic import reporting_full_disk, require_space
+from thyroflow.infra.storage.atomic import reporting_full_disk
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,6 +34,10 @@ _ALREADY_SERVED = (
     "This home is already being served. Stop that `thyroflow serve`, and start one with all "
     "the studies."
 )
+_SUPPORTED = {
+    "prefect": ("/api/admin/version", ">=3.9,<4"),
+    "mlflow": ("/version", ">=3,<4"),
+}
 # Neither client has a class of exception for a request that its server failed to carry out.
 _SERVER_FAULT = {
     "mlflow": "API request to .* failed with (exception|timeout|error code 5)",
@@ -54,18 +59,23 @@ class Services:
             claim = stack.enter_context(ownership.claim(home, say))
             # Set now, because the caller imports Prefect while the servers start.
             variables = clients.prefect_home(home.folder("prefect"))
-            variables |= environment.without_proxy() | {"THYROFLOW_HOME": str(home.path)}
+            variables |= environment.proxies() | {"THYROFLOW_HOME": str(home.path)}
             stack.enter_context(environment.replaced(variables))
             if isinstance(claim, Endpoints):
                 if serving:
                     raise SettingsError(_ALREADY_SERVED)
                 self.endpoints = claim
             else:
+                alerts.check(home.settings)
+                if serving:
+                    console.require_protected(home)
                 self.endpoints = Endpoints.of(home)
                 self._launcher = Launcher(home, self.endpoints, claim, serving)
                 stack.callback(self._launcher.close, self._reached)
                 if serving:
-                    self._start({"prefect", "mlflow", "dask", "pages"})
+                    self._start({"prefect", "mlflow", "dask"})
+                    url = self._launcher.start_console()
+                    self.endpoints = dataclasses.replace(self.endpoints, console_url=url)
                     stack.enter_context(ownership.announce(home, self.endpoints))
             self._stack = stack.pop_all()
 
@@ -74,9 +84,10 @@ class Services:
         """Point Prefect at the server, in this process and in those that it starts."""
         self._start({"prefect"})
         url, auth = str(self.endpoints.prefect_url), _reveal(self.endpoints.prefect_auth)
-        probe = Probe(TITLES["prefect"], url, "/api/admin/version", auth, "prefect_auth")
+        key, settings = _reveal(self.endpoints.prefect_api_key), "prefect_auth or prefect_api_key"
+        probe = Probe(TITLES["prefect"], url, "/api/admin/version", auth, settings, key)
         with (
-            clients.prefect_at(url, auth, self._home.folder("prefect")),
+            clients.prefect_at(url, auth, key, self._home.folder("prefect")),
             self._monitored("prefect", probe),
         ):
             yield
@@ -87,15 +98,17 @@ class Services:
         self._start({"mlflow"})
         url, username = str(self.endpoints.mlflow_url), self.endpoints.mlflow_username
         password = _reveal(self.endpoints.mlflow_password)
+        token = _reveal(self.endpoints.mlflow_token)
         probe = Probe(
             TITLES["mlflow"],
             url,
             "/api/2.0/mlflow/experiments/search?max_results=1",
             f"{username}:{password}" if username else None,
-            "mlflow_username and mlflow_password",
+            "mlflow_username and mlflow_password, or mlflow_token",
+            token,
         )
         with (
-            clients.mlflow_at(url, username, password) as client,
+            clients.mlflow_at(url, username, password, token) as client,
             self._monitored("mlflow", probe),
         ):
             yield client
@@ -126,7 +139,7 @@ class Services:
         if not self._launcher:
             return
         with self._starting:
-            for name in ("prefect", "mlflow", "pages"):
+            for name in ("prefect", "mlflow"):
                 if name in needs and not getattr(self.endpoints, f"{name}_url"):
                     url: dict[str, Any] = {f"{name}_url": self._launcher.start_server(name)}
                     self.endpoints = dataclasses.replace(self.endpoints, **url)
@@ -147,7 +160,8 @@ class Services:
     @contextmanager
     def _monitored(self, name: str, probe: Probe) -> Iterator[None]:
         """Wait for a server, and if it fails later, turn its client's error into a ServiceError."""
-        starting = not getattr(self._home.settings, f"{name}_url") and name not in self._reached
+        own = not getattr(self._home.settings, f"{name}_url")
+        starting = own and name not in self._reached
         try:
             probe.require(_START_SECONDS if starting else _PROBE_SECONDS)
         except ServiceError:
@@ -155,13 +169,15 @@ class Services:
                 time.sleep(1)  # A process closes its sockets before it counts as ended.
                 self.check()
             raise
+        if not own and name not in self._reached:
+            probe.require_version(*_SUPPORTED[name], _PROBE_SECONDS)
         self._reached.add(name)
         try:
             yield
         except Exception as error:
             if isinstance(error, ServiceError) or not is_transient(error):
                 raise
-            require_space(self._home.path)
+            self._home.require_space()
             probe.require(5)
             if re.search(_SERVER_FAULT[name], str(error)):
                 raise ServiceError(

@@ -19,22 +19,25 @@ from thyroflow.infra.errors import ServiceError
 _MACHINE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _DRAFT = re.compile(r"\.draft-(?P<machine>[0-9a-f]{8})-(?P<pid>\d+)-\w+")
 _ABANDONED_SECONDS = 86_400
-_LEAST_FREE_BYTES = 10_000_000
-_FULL = "The disk is full. Free some space and run again."
 
 
 @contextmanager
-def atomic_write(path: Path, drafts: Path | None = None) -> Iterator[Path]:
+def atomic_write(
+    path: Path, drafts: Path | None = None, *, mode: int | None = None
+) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` only if the block ends without an error.
 
     The draft has the same name, for writers that go by the suffix, and lies in a hidden folder,
     where nobody who watches for `*.csv` finds it. That folder is made in `drafts`, on the same
-    disk, or else beside `path`.
+    disk, or else beside `path`. With `mode` it starts as an empty file with those permissions,
+    less the umask.
     """
     with reporting_full_disk():
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft_folder(drafts or path.parent) as folder:
             draft = folder / path.name
+            if mode is not None:
+                draft.touch(mode)
             yield draft
             _sync(draft)
             draft.replace(path)
@@ -64,19 +67,15 @@ def sweep(folder: Path) -> None:
 
 
 @contextmanager
-def reporting_full_disk() -> Iterator[None]:
+def reporting_full_disk(
+    message: str = "The disk is full. Free some space and run again.",
+) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise ServiceError(_FULL) from None
+            raise ServiceError(message) from None
         raise
-
-
-def require_space(folder: Path) -> None:
-    """Raise if the disk is nearly full, which a failing server does not report itself."""
-    if shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
-        raise ServiceError(_FULL)
 
 
 def _sync(path: Path) -> None:

@@ -52,7 +52,7 @@ def protected_urls(endpoints):
     return [
         f"{endpoints.prefect_url}/api/admin/version",
         f"{endpoints.mlflow_url}/api/2.0/mlflow/registered-models/search",
-        f"{endpoints.pages_url}/study/",
+        f"{endpoints.console_url}/study/",
     ]
 
 
@@ -96,8 +96,8 @@ def test_the_interfaces_and_pages_are_served_and_nothing_else_of_the_home(home):
     for url in (endpoints.prefect_url, endpoints.mlflow_url):
         page = httpx.get(url, auth=sign_in(endpoints), follow_redirects=True, trust_env=False)
         assert "<html" in page.text
-    assert get(f"{endpoints.pages_url}/study/", sign_in(endpoints)).text == "last night"
-    assert get(f"{endpoints.pages_url}/%2e%2e/password", sign_in(endpoints)).status_code == 404
+    assert get(f"{endpoints.console_url}/study/", sign_in(endpoints)).text == "last night"
+    assert get(f"{endpoints.console_url}/%2e%2e/password", sign_in(endpoints)).status_code == 404
 
 
 def test_all_listens_on_loopback_and_no_argument_holds_the_password(home):
@@ -257,7 +257,7 @@ def test_nothing_outlives_a_killed_serve_and_the_next_has_its_ports(tmp_path):
         with running(home, set(), print, serving=True) as services:
             assert services.endpoints == endpoints
             eventually(lambda: not alive(started), 10)
-            assert get(f"{endpoints.pages_url}/").status_code == 401
+            assert get(f"{endpoints.console_url}/").status_code == 401
 
 
 def test_tasks_and_logs_are_recorded_before_the_server_stops(tmp_path):

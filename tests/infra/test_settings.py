@@ -5,7 +5,9 @@ import pytest
 import sqlalchemy
 
 from thyroflow.infra.errors import SettingsError
+from thyroflow.infra.execution.certificates import issue_certificates
 from thyroflow.infra.home import Home
+from thyroflow.infra.services import console
 
 
 def open_with(folder, text):
@@ -86,3 +88,57 @@ def test_a_file_cannot_be_the_home(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(SettingsError, match="cannot be the home"):
         Home.open(tmp_path / "file")
+
+
+@pytest.mark.parametrize(("mode", "holds"), [(0o2775, None), (0o1777, None), (0o755, "scans")])
+def test_a_shared_folder_is_refused_as_the_home_and_left_alone(tmp_path, mode, holds):
+    if holds:
+        (tmp_path / holds).mkdir()
+    tmp_path.chmod(mode)
+    with pytest.raises(SettingsError, match=f"new folder, such as {tmp_path}/thyroflow-home"):
+        Home.open(tmp_path)
+    assert tmp_path.stat().st_mode & 0o7777 == mode
+    assert not (tmp_path / "home.json").exists()
+    assert Home.open(tmp_path / "thyroflow-home").path.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_folder_made_for_the_settings_and_a_copied_home_are_closed_to_others(tmp_path):
+    tmp_path.chmod(0o755)
+    open_with(tmp_path, "workers = 1")
+    assert tmp_path.stat().st_mode & 0o077 == 0
+    (tmp_path / "ledger.db").touch(0o644)
+    tmp_path.chmod(0o775)
+    reports = Home.open(tmp_path).reports
+    assert {p.stat().st_mode & 0o077 for p in (tmp_path, reports, tmp_path / "ledger.db")} == {0}
+
+
+def test_looking_at_a_mistyped_home_does_not_create_it(tmp_path):
+    with pytest.raises(SettingsError, match="no home at"):
+        Home.existing(tmp_path / "typo")
+    assert not list(tmp_path.iterdir())
+    assert open_with(tmp_path, "workers = 3") == Home.existing(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cure"),
+    [
+        ('console_host = "server"', "IP address"),
+        ('console_host = "0.0.0.0"', "unencrypted"),
+        ('console_certificate = "tls/member.pem"', "both"),
+        ('console_certificate = "tls/ca.pem"\nconsole_key = "tls/member.key"', "its own key"),
+        ('console_proxy = "10.0.0.1"', "https://"),
+        ('console_proxy = "10.0.0.1"\nconsole_url = "http://a.example"', "https://"),
+        ('console_url = "https://a.example/thyroflow"', "must end with the host"),
+    ],
+)
+def test_an_unprotected_console_is_refused(tmp_path, text, cure):
+    issue_certificates(tmp_path / "tls")
+    with pytest.raises(SettingsError, match=cure):
+        console.require_protected(open_with(tmp_path, text))
+
+
+def test_a_console_with_a_certificate_is_at_https(tmp_path):
+    issue_certificates(tmp_path / "tls")
+    text = 'console_certificate = "tls/member.pem"\nconsole_key = "tls/member.key"'
+    console.require_protected(home := open_with(tmp_path, text))
+    assert console.address(home, 4300) == "https://127.0.0.1:4300"

@@ -136,6 +136,13 @@ with atomic_write(pathlib.Path({str(file)!r})) as draft:
     assert [path.read_text() for path in tmp_path.iterdir()] == ["new", "new"]
 
 
+def test_a_file_can_be_written_for_its_owner_alone(tmp_path):
+    (tmp_path / "scores.csv").touch(0o644)
+    with atomic_write(tmp_path / "scores.csv", mode=0o600) as draft:
+        draft.write_text("new")
+    assert (tmp_path / "scores.csv").stat().st_mode & 0o777 == 0o600
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_is_a_service_error(tmp_path):
     with pytest.raises(ServiceError, match="disk is full"), atomic_write(tmp_path / "a"):
