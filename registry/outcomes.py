@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from thyroflow.registry.actor import Actor
 from thyroflow.registry.ledger import StudyTransaction
-from thyroflow.registry.orm import StudyRow, now
+from thyroflow.registry.orm import Json, StudyRow, now
 from thyroflow.registry.score_history import histories_by_patient, score_histories
 from thyroflow.registry.scores import Channel, ScoreRecord
 from thyroflow.tasks.core.errors import InputError
@@ -32,6 +32,10 @@ class Diagnosis(StudyRow):
     source: Mapped[str]
     user: Mapped[str]
     at: Mapped[datetime]
+    inputs: Mapped[dict[str, str] | None] = mapped_column(Json, default=None)
+    """The model's inputs, as far as the table of diagnoses gave them."""
+    retraction: Mapped[str | None] = mapped_column(default=None)
+    """The reason, on a row that takes the case's outcome back."""
 
 
 @dataclass

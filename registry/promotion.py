@@ -12,7 +12,15 @@ from sqlalchemy.orm import Mapped, mapped_column
 from thyroflow.registry.actor import Actor
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import Code, StudyRow, now
-from thyroflow.registry.versions import VerdictRecord, VersionRecord, current_verdicts, overall
+from thyroflow.registry.standing import objections, same_model
+from thyroflow.registry.versions import (
+    TrainedBy,
+    VerdictRecord,
+    VersionRecord,
+    all_verdicts,
+    current_verdicts,
+    find_version,
+)
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.verdict import Verdict
 
@@ -35,6 +43,19 @@ class Decision(StudyRow):
     reason: Mapped[str | None]
     """A promotion has one only if it overrode the gate."""
     automatic: Mapped[bool]
+    user: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default_factory=now)
+    note: Mapped[str | None] = mapped_column(default=None)
+    """What a person said of a promotion that needed no override."""
+
+
+class Approval(StudyRow):
+    """One person's consent to a promotion that takes two. It lapses with the next decision."""
+
+    __tablename__ = "approvals"
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    version: Mapped[int]
+    reason: Mapped[str | None]
     user: Mapped[str]
     at: Mapped[datetime] = mapped_column(default_factory=now)
 
@@ -70,11 +91,17 @@ class PromotionHistory:
         return next((each for each in reversed(self.promotions) if each.version == version), None)
 
     def override_of(self, version: int | None) -> str | None:
-        """A sentence for wherever a version that was promoted against the gate is shown."""
+        """A sentence on a promotion against the gate. It quotes the typed reason, so no file,
+        alert or server may get it: they get `overridden`."""
         promotion = self.promotion_of(version)
         if promotion is None or promotion.reason is None:
             return None
         return f"{promotion.user} overrode the gate for version {version}: {promotion.reason}"
+
+    def overridden(self, version: int | None) -> str | None:
+        if not (self.override_of(version) and (promotion := self.promotion_of(version))):
+            return None
+        return f"{promotion.user} overrode the gate for version {version}; history has the reason."
 
     def require_champion(self) -> int:
         if self.champion is None:
@@ -90,10 +117,14 @@ def challenger(tx: StudyTransaction) -> int | None:
     """The newest version after the champion that passed the gate."""
     history = PromotionHistory.of(tx)
     for version in reversed(tx.rows(VersionRecord, VersionRecord.number > (history.champion or 0))):
-        passed = overall(current_verdicts(tx, version.number)) is Verdict.PASS
-        if passed and version.number not in history.withdrawn:
+        if version.number not in history.withdrawn and not objection(tx, version.number):
             return version.number
     return None
+
+
+def objection(tx: StudyTransaction, version: int) -> str | None:
+    """Why a version needs an override, if it does."""
+    return next(objections(tx, version, PromotionHistory.of(tx).withdrawn), None)
 
 
 def stale_verdicts(tx: StudyTransaction, version: int) -> list[VerdictRecord]:
@@ -107,14 +138,29 @@ def stale_verdicts(tx: StudyTransaction, version: int) -> list[VerdictRecord]:
         for verdict in current_verdicts(tx, version)
         if champion != version
         and verdict.champion != champion
-        and all(
-            c.verdict is not Verdict.FAIL or c.name == "champion" for c in verdict.result.checks
-        )
+        and verdict.failed in ([], ["champion"])
     ]
 
 
+def all_approvals(tx: StudyTransaction) -> Sequence[Approval]:
+    return tx.rows(Approval)
+
+
+def approvers(tx: StudyTransaction, version: int) -> list[str]:
+    """The people whose approval of a version still counts."""
+    last = tx.last(Decision)
+    rows = tx.rows(Approval, Approval.version == version)
+    return [row.user for row in rows if last is None or row.at > last.at]
+
+
 def promote(
-    tx: StudyTransaction, version: int, actor: Actor, override: str | None = None
+    tx: StudyTransaction,
+    version: int,
+    actor: Actor,
+    override: str | None = None,
+    *,
+    note: str | None = None,
+    approvals: int = 1,
 ) -> str | None:
     """Make a version the champion, or say why not.
 
@@ -133,40 +179,74 @@ def promote(
     unmet = [c for v in verdicts for c in v.result.checks if c.verdict is not Verdict.PASS]
     if final := [check for check in unmet if check.name in NEVER_OVERRIDDEN]:
         return f"The {final[0].name} check cannot be overridden. {final[0].detail}"
-    passed = overall(verdicts) is Verdict.PASS
-    if not passed and override is None:
-        names = ", ".join(dict.fromkeys(check.name for check in unmet))
-        return f"Version {version} did not pass the gate: {names}."
-    _decide(tx, DecisionKind.PROMOTION, version, version, None if passed else override, actor)
-    return None
-
-
-def roll_back(tx: StudyTransaction, champion: int, actor: Actor, reason: str) -> int | None:
-    """Withdraw `champion` and return the version that takes its place, if any."""
-    history = PromotionHistory.of(tx)
-    if history.champion != champion:
-        raise InputError(f"Version {champion} is no longer the champion. Nothing was withdrawn.")
-    gone = history.withdrawn | {champion}
-    successor = next((p.version for p in history.promotions[::-1] if p.version not in gone), None)
-    _decide(tx, DecisionKind.ROLLBACK, champion, successor, reason, actor)
-    return successor
-
-
-def _decide(
-    tx: StudyTransaction,
-    kind: DecisionKind,
-    version: int,
-    champion: int | None,
-    reason: str | None,
-    actor: Actor,
-) -> None:
+    imported = find_version(tx, version).cause is TrainedBy.IMPORT
+    if imported and not any(verdict.result.cases for verdict in verdicts):
+        return f"Version {version} was imported. Run thyroflow validate STUDY --cases TABLE first."
+    against = objection(tx, version)
+    if against and override is None:
+        return against
+    # Another study file, or an edit made to get round the rule, cannot lower it for this version.
+    needed = max(approvals, *(v.limits.get("approvals", 1) for v in all_verdicts(tx, version)))
+    if needed > 1 and (waiting := _approve(tx, version, actor, override or note, needed)):
+        return waiting
     tx.add(
         Decision(
-            kind=kind,
+            kind=DecisionKind.PROMOTION,
             version=version,
-            champion=champion,
-            reason=reason,
+            champion=version,
+            reason=override if against else None,
+            note=note or (None if against else override),
             automatic=actor.automatic,
             user=actor.name,
         )
+    )
+    return None
+
+
+def _approve(
+    tx: StudyTransaction, version: int, actor: Actor, reason: str | None, needed: int
+) -> str | None:
+    """Returns what the promotion still waits for."""
+    if actor.is_person and actor.name not in approvers(tx, version):
+        tx.add(Approval(version=version, reason=reason, user=actor.name))
+    people = approvers(tx, version)
+    if len(people) >= needed:
+        return None
+    so_far = f"{people[0]} has approved it, and another person" if people else "each"
+    return f"It takes {needed} people to promote version {version}: {so_far} must run promote."
+
+
+def roll_back(tx: StudyTransaction, champion: int, actor: Actor, reason: str) -> int | None:
+    """Withdraw `champion` and return the version that takes its place, if any.
+
+    Former champions that are the same model go with it. One that has failed since is passed over.
+    """
+    history = PromotionHistory.of(tx)
+    if history.champion != champion:
+        raise InputError(f"Version {champion} is no longer the champion. Nothing was withdrawn.")
+    former = list(dict.fromkeys(p.version for p in reversed(history.promotions)))
+    twins = same_model(tx, champion).intersection(former) - history.withdrawn
+    gone = history.withdrawn | twins | {champion}
+    successor = next((n for n in former if n not in gone and _may_return(tx, history, n)), None)
+    for version in (*sorted(twins), champion):
+        tx.add(
+            Decision(
+                kind=DecisionKind.ROLLBACK,
+                version=version,
+                champion=successor,
+                reason=reason,
+                automatic=actor.automatic,
+                user=actor.name,
+            )
+        )
+    return successor
+
+
+def _may_return(tx: StudyTransaction, history: PromotionHistory, version: int) -> bool:
+    """An override answers only for the failures that were known to whoever gave it."""
+    promotion = history.promotion_of(version)
+    return promotion is not None and not any(
+        verdict.at > promotion.at and verdict.failed not in ([], ["champion"])
+        for each in (version, *same_model(tx, version))
+        for verdict in current_verdicts(tx, each)
     )

@@ -1,11 +1,12 @@
 """Each version's record: what it was trained on, and its verdicts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
+from pathlib import PurePath
 from typing import Any
 
-from sqlalchemy import Index, PrimaryKeyConstraint
+from sqlalchemy import Index, PrimaryKeyConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from thyroflow.registry.identity import IdentityKey
@@ -13,6 +14,7 @@ from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import Code, Json, StudyRow, now
 from thyroflow.registry.records import CaseRecord
 from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.evaluation.options import Limits, loosened
 from thyroflow.tasks.evaluation.verdict import GateResult, Verdict
 from thyroflow.tasks.tables.schema import TableSchema
 
@@ -20,6 +22,8 @@ from thyroflow.tasks.tables.schema import TableSchema
 class TrainedBy(StrEnum):
     TRAIN = "train"
     RETRAIN = "retrain"
+    IMPORT = "import"
+    RECALIBRATE = "recalibrate"
 
 
 class VersionRecord(StudyRow):
@@ -38,6 +42,11 @@ class VersionRecord(StudyRow):
     cause: Mapped[TrainedBy] = mapped_column(Code(TrainedBy))
     user: Mapped[str]
     at: Mapped[datetime] = mapped_column(default_factory=now)
+    has_applicability: Mapped[bool] = mapped_column(server_default=false(), default=False)
+    recipe: Mapped[str | None] = mapped_column(default=None)
+    """As `fingerprint`, without the seed and the settings that leave the model as it is."""
+    same_as: Mapped[int | None] = mapped_column(default=None)
+    """A withdrawn version whose risks it was found to repeat."""
 
 
 class TrainedKey(StudyRow):
@@ -75,6 +84,40 @@ class VerdictRecord(StudyRow):
     @property
     def on_holdout(self) -> bool:
         return self.source is None
+
+    @property
+    def table_name(self) -> str:
+        return PurePath(self.source or "").name
+
+    @property
+    def where(self) -> str:
+        """Without the table's name, so that Prefect and alerts may be told."""
+        return "the hold-out" if self.on_holdout else f"cohort {self.cohort[:8]}"
+
+    @property
+    def failed(self) -> list[str]:
+        return [check.name for check in self.result.checks if check.verdict is Verdict.FAIL]
+
+    @property
+    def loosened(self) -> str | None:
+        return loosened(self.limits)
+
+    def has_limits(self, limits: Mapping[str, Any]) -> bool:
+        defaults, apart = Limits().model_dump(), {"approvals": 1}
+        return {**defaults, **self.limits, **apart} == {**defaults, **limits, **apart}
+
+
+class CohortSetAside(StudyRow):
+    """A person's decision that a cohort's verdicts so far are no evidence."""
+
+    __tablename__ = "cohorts_set_aside"
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    cohort: Mapped[str]
+    last_verdict: Mapped[int]
+    """A later validation on the cohort counts again."""
+    reason: Mapped[str]
+    user: Mapped[str]
+    at: Mapped[datetime] = mapped_column(default_factory=now)
 
 
 def all_versions(tx: StudyTransaction) -> Sequence[VersionRecord]:
@@ -121,9 +164,36 @@ def all_verdicts(tx: StudyTransaction, version: int | None = None) -> Sequence[V
     return tx.rows(VerdictRecord, *([] if version is None else [VerdictRecord.version == version]))
 
 
+def cohorts_set_aside(tx: StudyTransaction) -> Sequence[CohortSetAside]:
+    return tx.rows(CohortSetAside)
+
+
+def standing_verdicts(tx: StudyTransaction, version: int | None = None) -> list[VerdictRecord]:
+    """The verdict that counts for each version on each cohort that is not set aside."""
+    void = {row.cohort: row.last_verdict for row in cohorts_set_aside(tx)}
+    standing: dict[tuple[int, str], VerdictRecord] = {}
+    for verdict in all_verdicts(tx, version):
+        key = verdict.version, verdict.cohort
+        counts = verdict.on_holdout or verdict.id > void.get(verdict.cohort, 0)
+        if counts and (key not in standing or _replaces(verdict, standing[key])):
+            standing[key] = verdict
+    return list(standing.values())
+
+
 def current_verdicts(tx: StudyTransaction, version: int) -> list[VerdictRecord]:
-    """The latest verdict on each cohort."""
-    return list({verdict.cohort: verdict for verdict in all_verdicts(tx, version)}.values())
+    return standing_verdicts(tx, version)
+
+
+def _replaces(later: VerdictRecord, earlier: VerdictRecord) -> bool:
+    """Less evidence does not undo a failure. Losing to a former champion ends with its reign."""
+    if not earlier.failed or (
+        earlier.failed == ["champion"] and later.champion != earlier.champion
+    ):
+        return True
+    if later.result.verdict is Verdict.INSUFFICIENT or later.separate_ids < earlier.separate_ids:
+        return False
+    unanswered = set(earlier.failed) & set(later.result.unmet) - set(later.failed)
+    return later.result.cases >= earlier.result.cases and not unanswered
 
 
 def judged_cases(tx: StudyTransaction, verdict: VerdictRecord) -> list[CaseRecord]:
@@ -140,8 +210,14 @@ def overall(verdicts: Sequence[VerdictRecord]) -> Verdict:
 
 def deciding_verdict(tx: StudyTransaction, version: int) -> VerdictRecord:
     """The latest of the verdicts that make the version's overall one."""
-    verdicts = current_verdicts(tx, version)
+    verdicts = current_verdicts(tx, version) or all_verdicts(tx, version)
     return [each for each in verdicts if each.result.verdict is overall(verdicts)][-1]
+
+
+def loosened_for(tx: StudyTransaction, version: int | None) -> str | None:
+    """A sentence, if a verdict that stands for a version was reached with looser limits."""
+    verdicts = current_verdicts(tx, version) if version else ()
+    return next(filter(None, (verdict.loosened for verdict in verdicts)), None)
 
 
 def fits_revision(tx: StudyTransaction, version: int, revision: int) -> bool:

@@ -134,9 +134,10 @@ def promote(
     override: Annotated[
         str | None, Option(metavar="REASON", help="Promote against the gate, on the record.")
     ] = None,
+    reason: Annotated[str | None, Option(metavar="TEXT", help="Kept in the history.")] = None,
 ) -> Answer:
     """Make a version the champion."""
     from thyroflow.flows.commands.versions import promote
 
-    result = promote(study, version=version, override=override)
+    result = promote(study, version=version, override=override, reason=reason)
     return Answer(result, version_text.promoted(result, study), DONE if result.promoted else GATE)

@@ -21,6 +21,7 @@ def demo(result: Demonstrated) -> list[str]:
     lines += [f"Study file: {result.study_file}", f"Report: {result.trained.report}"]
     if result.scores:
         lines.append(f"Scores: {result.scores.out}")
+    lines.append("The next command prints the console's address, and how to sign in.")
     return [*lines, next_step("serve", result.study_file, home=result.home)]
 
 

@@ -10,7 +10,7 @@ from thyroflow.flows.steps.history import Event, events
 from thyroflow.infra.home import Home
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.promotion import PromotionHistory, challenger
-from thyroflow.registry.versions import all_versions, deciding_verdict
+from thyroflow.registry.versions import all_versions, deciding_verdict, loosened_for
 from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.evaluation.verdict import Verdict
 
@@ -25,6 +25,7 @@ class Version(Result):
     role: str | None
     """`champion`, `challenger` or `withdrawn`."""
     override: str | None
+    loosened: str | None
     report: Path
 
 
@@ -62,5 +63,6 @@ def _versions(tx: StudyTransaction, home: Home) -> Iterator[Version]:
             auc=verdict.result.auc,
             role=roles.get(row.number),
             override=promotions.override_of(row.number),
+            loosened=loosened_for(tx, row.number),
             report=home.reports / verdict.report,
         )

@@ -10,6 +10,7 @@ from thyroflow.flows.runs import start_run
 from thyroflow.flows.steps.monitoring import record_failures, refresh_monitoring
 from thyroflow.flows.steps.tables import Cases, as_source
 from thyroflow.infra.errors import ServiceError
+from thyroflow.registry.actor import Actor
 from thyroflow.registry.promotion import roll_back
 from thyroflow.registry.runs import RunKind
 from thyroflow.tasks.core.errors import InputError
@@ -60,29 +61,44 @@ def promote(
     *,
     version: int | None = None,
     override: str | None = None,
+    reason: str | None = None,
+    actor: Actor | None = None,
     home: Location | None = None,
 ) -> Promoted:
     """Make a version, by default the newest, the champion.
 
     `override` is a reason for promoting against the gate, and is kept with the version.
+    `reason` is a remark on a promotion that needs none. `actor` is by default the system's user.
     """
     if override is not None and not override.strip():
         raise InputError("--override needs a reason, which is kept with the version.")
     context = StudyContext.open(study, home)
+    context.actor = actor or context.actor
     number = context.version(version).number
     context.promotions().refuse_withdrawn(number)
     with start_run(context, "mlflow"):
         from thyroflow.flows.promote import promote
 
-        return promote(context.name, number, Private(override))
+        return promote(context.name, number, Private(override), Private(reason))
 
 
-def rollback(study: StudySource, reason: str, *, home: Location | None = None) -> RolledBack:
-    """Withdraw the champion for good, and return to the one before."""
+def rollback(
+    study: StudySource,
+    reason: str,
+    *,
+    version: int | None = None,
+    actor: Actor | None = None,
+    home: Location | None = None,
+) -> RolledBack:
+    """Withdraw the champion for good, and return to the one before.
+
+    With `version`, nothing is withdrawn unless that is the champion.
+    """
     if not reason.strip():
         raise InputError("--reason cannot be empty: it is kept in the study's history.")
     context = StudyContext.open(study, home)
-    withdrawn, notes = context.promotions().require_champion(), []
+    context.actor = actor or context.actor
+    withdrawn, notes = version or context.promotions().require_champion(), []
     # The ledger comes first, so that a harmful model can be stopped while a server is down.
     with context.write() as tx:
         champion = roll_back(tx, withdrawn, context.actor, reason)

@@ -54,6 +54,9 @@ class Promoted(Result):
     verdict: Verdict
     promoted: bool
     refusal: str | None
+    awaiting_approval: bool = False
+    """Whether this approval was recorded, and another person's is missing."""
+    loosened: str | None = None
     override: str | None
     champion: int | None
     checks: tuple[Check, ...]

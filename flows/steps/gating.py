@@ -52,7 +52,7 @@ def gate(
     log(f"Version {number}: {result.verdict} on {judged:,} cases, AUC {result.auc:.3f}.")
 
     left_out = len(cohort.cases) - judged - evidence.rejected
-    notes = [*cohort.notes, *_notes(left_out, cohort), *filter(None, [history.override_of(number)])]
+    notes = [*cohort.notes, *_notes(left_out, cohort), *filter(None, [history.overridden(number)])]
     counts = {**cohort.counts, "left out as trained on": left_out, "judged": judged}
     rejected = counts.setdefault("rejected", evidence.rejected)
     name = "holdout" if cohort.source is None else f"cohort-{cohort.digest[:8]}"
@@ -138,7 +138,7 @@ def _notes(left_out: int, cohort: ValidationSet) -> Iterator[str]:
 
 def _write(run: RunContext, challenger: Challenger, validation: Validation, name: str) -> Path:
     """Write the report atomically, and copy it and its numbers to MLflow."""
-    parent = run.page.parent / f"version-{challenger.number}"
+    parent = run.home.reports / run.name / f"version-{challenger.number}"
     folder = parent / name
     if folder.exists():
         folder = parent / f"{name}-{uuid.uuid4().hex[:6]}"

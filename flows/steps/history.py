@@ -8,9 +8,13 @@ from thyroflow.flows.results import Result
 from thyroflow.infra.home import Home
 from thyroflow.registry.alerts import all_alerts
 from thyroflow.registry.ledger import StudyTransaction
-from thyroflow.registry.promotion import DecisionKind, PromotionHistory
-from thyroflow.registry.versions import all_verdicts, all_versions
-from thyroflow.tasks.evaluation.verdict import Verdict
+from thyroflow.registry.promotion import Approval, DecisionKind, PromotionHistory, all_approvals
+from thyroflow.registry.versions import (
+    CohortSetAside,
+    all_verdicts,
+    all_versions,
+    cohorts_set_aside,
+)
 
 
 class Event(Result):
@@ -19,6 +23,8 @@ class Event(Result):
     version: int | None
     detail: str
     user: str | None = None
+    reason: str | None = None
+    """What a person typed. It may name a patient, so it is kept apart from `detail`."""
     cases: str | None = None
     """The table of a validation."""
     limits: dict[str, float] | None = None
@@ -27,7 +33,7 @@ class Event(Result):
 
 def events(tx: StudyTransaction, home: Home) -> list[Event]:
     """Oldest first."""
-    found = [*_trainings(tx), *_verdicts(tx, home), *_decisions(tx), *_alerts(tx)]
+    found = [*_trainings(tx), *_verdicts(tx, home), *_decisions(tx), *_judgements(tx), *_alerts(tx)]
     return sorted(found, key=lambda event: event.at)
 
 
@@ -35,19 +41,26 @@ def _trainings(tx: StudyTransaction) -> Iterator[Event]:
     for row in all_versions(tx):
         detail = f"{row.learner} on {row.training_cases:,} cases"
         yield Event(
-            at=row.at, kind=f"{row.cause}ed", version=row.number, detail=detail, user=row.user
+            at=row.at,
+            kind=f"{row.cause.removesuffix('e')}ed",
+            version=row.number,
+            detail=detail,
+            user=row.user,
         )
 
 
 def _verdicts(tx: StudyTransaction, home: Home) -> Iterator[Event]:
     for row in all_verdicts(tx):
         result = row.result
-        cohort = "the hold-out" if row.on_holdout else f"cohort {row.cohort[:8]}"
-        detail = f"{result.verdict} on {cohort}, AUC {result.auc:.3f}"
+        detail = f"{result.verdict} on {row.where}, AUC {result.auc:.3f}"
         if row.champion not in (None, row.version):
             detail += f", against version {row.champion}"
-        if unmet := [check.name for check in result.checks if check.verdict is not Verdict.PASS]:
-            detail += f"; not met: {', '.join(unmet)}"
+        if result.unmet:
+            detail += f"; not met: {', '.join(result.unmet)}"
+        if row.separate_ids:
+            detail += "; with --separate-ids"
+        if row.loosened:
+            detail += f". {row.loosened}"
         yield Event(
             at=row.at,
             kind="gated",
@@ -64,12 +77,30 @@ def _decisions(tx: StudyTransaction) -> Iterator[Event]:
     for row in PromotionHistory.of(tx).decisions:
         if row.kind is DecisionKind.ROLLBACK:
             successor = f"version {row.champion}" if row.champion else "no version"
-            kind, detail = "withdrawn", f"by {row.user}: {row.reason}; {successor} is champion"
+            kind, detail = "withdrawn", f"by {row.user}; {successor} is champion"
         elif row.reason:
-            kind, detail = "promoted", f"by {row.user}, overriding the gate: {row.reason}"
+            kind, detail = "promoted", f"by {row.user}, overriding the gate"
         else:
             kind, detail = "promoted", "by auto_promote" if row.automatic else f"by {row.user}"
-        yield Event(at=row.at, kind=kind, version=row.version, detail=detail, user=row.user)
+        reason = row.reason or row.note
+        yield Event(
+            at=row.at, kind=kind, version=row.version, detail=detail, user=row.user, reason=reason
+        )
+
+
+def _judgements(tx: StudyTransaction) -> Iterator[Event]:
+    """What people decided besides who is champion."""
+
+    def event(row: Approval | CohortSetAside, kind: str, what: str, version: int | None) -> Event:
+        detail = f"{what}by {row.user}"
+        return Event(
+            at=row.at, kind=kind, version=version, detail=detail, user=row.user, reason=row.reason
+        )
+
+    for approval in all_approvals(tx):
+        yield event(approval, "approved", "", approval.version)
+    for aside in cohorts_set_aside(tx):
+        yield event(aside, "set aside", f"cohort {aside.cohort[:8]}, ", None)
 
 
 def _alerts(tx: StudyTransaction) -> Iterator[Event]:

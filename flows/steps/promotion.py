@@ -25,14 +25,14 @@ from thyroflow.tasks.scoring.scorer import Scorer
 
 
 def promote_version(
-    run: RunContext, number: int, actor: Actor, override: str | None = None
+    run: RunContext, number: int, actor: Actor, override: str | None = None, note: str | None = None
 ) -> str | None:
     """Returns why the version is not the champion, if it is not."""
     with run.read() as tx:
         stale = promotion.stale_verdicts(tx, number)
     for verdict in stale:
         _gate_again(run, verdict)
-    return _decide(run, number, actor, override)
+    return _decide(run, number, actor, override, note)
 
 
 def require_present_extractor(run: RunContext, number: int, scorer: Scorer) -> None:
@@ -55,9 +55,12 @@ def require_present_extractor(run: RunContext, number: int, scorer: Scorer) -> N
 
 
 @stage("promote")
-def _decide(run: RunContext, number: int, actor: Actor, override: str | None) -> str | None:
+def _decide(
+    run: RunContext, number: int, actor: Actor, override: str | None, note: str | None
+) -> str | None:
+    approvals = run.study.gate.approvals
     with run.write() as tx:
-        refusal = promotion.promote(tx, number, actor, override)
+        refusal = promotion.promote(tx, number, actor, override, note=note, approvals=approvals)
     log(refusal or f"Version {number} is the champion.")
     return refusal
 

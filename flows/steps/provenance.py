@@ -7,6 +7,7 @@ from pathlib import Path
 from thyroflow.flows.context import StudyContext
 
 _PACKAGES = ("thyroflow", "numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "mlflow")
+_OF_PROMOTION = {"approvals", "max_served_loss", "max_brier_rise"}
 
 
 def settings_of(context: StudyContext) -> dict[str, str]:
@@ -18,7 +19,7 @@ def settings_of(context: StudyContext) -> dict[str, str]:
         "features": context.extractor.model_dump(),
         "model": {"learner": study.learner_name, **study.learner.model_dump(serialize_as_any=True)},
         "thresholds": study.thresholds.model_dump(),
-        "gate": study.gate.model_dump(),
+        "gate": study.gate.model_dump(exclude=_OF_PROMOTION),
     }
     # A hold-out by column may list patients.
     sections["holdout"]["values"] = f"{len(study.holdout.values)} values"

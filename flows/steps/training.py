@@ -113,6 +113,7 @@ def record_version(
         cause=cause,
         user=run.actor.name,
         at=verdict.at,
+        has_applicability=challenger.scorer.has_applicability,
     )
     with run.write() as tx:
         add_version(tx, version, challenger.trained, verdict)

@@ -1,6 +1,7 @@
 """The keys of `[thresholds]` and `[gate]`."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import (
@@ -53,7 +54,7 @@ class Limits(Options):
     min_patients: int = Field(20, ge=2)
     """Held-out patients needed of each outcome."""
     max_rejected: float = Field(0.10, ge=0, le=1)
-    """The largest share of cases that may be rejected."""
+    """The largest share of cases that are rejected, or unlike the training cases."""
     min_auc: float = Field(0.60, ge=0.5, lt=1)
     """The lower bound of the AUC's interval must reach this."""
     max_intercept: float = Field(0.22, ge=0)
@@ -68,3 +69,20 @@ class Limits(Options):
     """The AUC minus the champion's must reach this."""
     min_auc_change_low: float = Field(-0.05, ge=-1, le=1)
     """The lower bound of that difference must be above this."""
+    max_served_loss: float = Field(0.05, ge=0, le=1)
+    """The share of cases by which a version may clearly serve fewer than the champion."""
+    max_brier_rise: float = Field(0.01, ge=0, le=1)
+    """By how much its Brier score may be clearly above the champion's."""
+    approvals: int = Field(1, ge=1, le=2)
+    """How many different people a promotion takes."""
+
+
+def loosened(limits: Mapping[str, float]) -> str | None:
+    """A sentence for wherever a verdict is shown, if any limit asks less than its default."""
+    looser = [
+        f"{key} = {limits[key]:g} (default {default:g})"
+        for key, default in Limits().model_dump().items()
+        if key in limits
+        and (limits[key] > default if key.startswith("max_") else limits[key] < default)
+    ]
+    return f"The gate's limits were loosened: {', '.join(looser)}." if looser else None

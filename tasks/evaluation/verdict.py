@@ -5,7 +5,7 @@ from enum import StrEnum
 from pydantic import BaseModel
 from pydantic.dataclasses import dataclass
 
-from thyroflow.tasks.evaluation.estimate import Estimate
+from thyroflow.tasks.evaluation.estimate import Estimate, Number
 
 
 class Verdict(StrEnum):
@@ -26,6 +26,29 @@ class Check:
     """A sentence with its numbers."""
     remedy: str = ""
     """What would change the verdict; empty on a pass."""
+    applies: bool = True
+    """False where it could not have failed. It then stops nothing, and is no evidence."""
+
+    @property
+    def shown(self) -> str:
+        return self.verdict.value if self.applies else "n/a"
+
+
+@dataclass(frozen=True)
+class Abstentions:
+    """The eligible cases on which the model abstains, judged by the risks that it withholds."""
+
+    positive: int
+    negative: int
+    positive_share: Number
+    """Of the positive cases that were not rejected."""
+    negative_share: Number
+    with_risk: int
+    auc: Estimate
+    mean_risk: Number
+    prevalence: Number
+    """With `auc` and `mean_risk`, among those that have a risk."""
+    detail: str
 
 
 class GateResult(BaseModel, frozen=True):
@@ -33,3 +56,12 @@ class GateResult(BaseModel, frozen=True):
     checks: tuple[Check, ...]
     auc: Estimate
     """On the cases that the model serves."""
+    cases: int = 0
+    """Those that were judged or rejected. Release 0.1.0 did not count them."""
+    left_out: int = 0
+    """Those that are linked to a training patient."""
+    abstentions: Abstentions | None = None
+
+    @property
+    def unmet(self) -> list[str]:
+        return [check.name for check in self.checks if check.verdict is not Verdict.PASS]

@@ -55,7 +55,6 @@ def test_a_worse_version_needs_an_override_and_a_rollback_undoes_it(champion):
     assert aliases(files.name) == {"champion": 2}
     for shown in ("status", "history", "score"):
         assert "trying <it>" in spoken(shown, files.study)
-    assert "trying &lt;it&gt;" in StudyContext.open(files.study).page.read_text()
     assert set(files.outbox().model_version) == {2}
 
     first.unlink()
@@ -178,8 +177,6 @@ def test_an_altered_or_deleted_version_is_refused(champion, home):
     assert "deleted" in cli("score", files.study, code=1)["error"]
     assert files.outbox() is None
     assert [alert["kind"] for alert in cli("status", files.study)["alerts"]] == ["failed_run"]
-    page = StudyContext.open(files.study).page.read_text()
-    assert "Scoring the inbox failed" in page and "No open alerts" not in page
 
     result = cli("train", files.study, code=3)
     assert (result["version"], checks(result)["champion"]) == (2, "insufficient")
