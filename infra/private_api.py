@@ -94,9 +94,24 @@ async def _prefect_events_recorded() -> None:
         await asyncio.sleep(0.02)
 
 
+def _queue_prefect_transactions() -> None:
+    """Make each transaction take SQLite's write lock as it begins, where it can wait for it.
+
+    Prefect reads first, as when it creates a flow run. If another connection writes in between,
+    SQLite fails the transaction at once, whatever the timeout, and the request gets a 503.
+    """
+    from prefect.server.database.configurations import AioSqliteConfiguration
+
+    begin = AioSqliteConfiguration.begin_transaction
+    AioSqliteConfiguration.begin_transaction = (  # type: ignore[method-assign]
+        lambda self, session, with_for_update=False: begin(self, session, with_for_update=True)
+    )
+
+
 def prefect_app(ephemeral: bool) -> Any:
     from prefect.server.api.server import create_app
 
+    _queue_prefect_transactions()
     app = create_app(ephemeral=ephemeral)
     services = app.router.lifespan_context
 
