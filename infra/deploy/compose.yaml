@@ -1,11 +1,10 @@
 # The whole stack on one machine. Copy example.env to .env and fill it in: nothing has a default
-# password. Only the two web interfaces are published, and only on loopback.
+# password. Only the web interfaces are published, and only on loopback.
 name: thyroflow
 
 x-image: &image
   image: thyroflow
   pull_policy: never
-  build: {context: ../.., dockerfile: infra/deploy/Dockerfile}
   init: true
   restart: unless-stopped
 
@@ -44,6 +43,8 @@ services:
 
   bucket:
     <<: *image
+    # For all the services: several builds of one tag would race.
+    build: {context: ../.., dockerfile: infra/deploy/Dockerfile}
     restart: on-failure
     environment: *s3
     command:
@@ -140,15 +141,28 @@ services:
       THYROFLOW_CACHE: s3://thyroflow/cache
       THYROFLOW_SCHEDULER: tls://scheduler:8786
       THYROFLOW_TLS: /etc/thyroflow/tls
+      THYROFLOW_CONSOLE_HOST: 0.0.0.0
+      THYROFLOW_CONSOLE_PORT: 4300
+      # Docker's port forwarding, which arrives from the network's gateway.
+      THYROFLOW_CONSOLE_PROXY: 172.30.43.1
+      THYROFLOW_CONSOLE_URL: ${CONSOLE_URL:-http://127.0.0.1:4300}
+      THYROFLOW_PREFECT_LINK: http://127.0.0.1:4200
+      THYROFLOW_MLFLOW_LINK: http://127.0.0.1:5000
       TZ: ${TZ:?set it in .env}
     volumes:
       - home:/var/lib/thyroflow
       - tls:/etc/thyroflow/tls:ro
       - ${DATA:?set it in .env}:/data
+    ports: ["127.0.0.1:4300:4300"]
     depends_on:
       prefect: {condition: service_healthy}
       mlflow: {condition: service_healthy}
       worker: {condition: service_started}
+
+networks:
+  default:
+    ipam:
+      config: [{subnet: 172.30.43.0/24, gateway: 172.30.43.1}]
 
 volumes:
   postgres:
