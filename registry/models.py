@@ -4,13 +4,15 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from thyroflow.infra.errors import SettingsError
 from thyroflow.infra.release import RELEASE
 from thyroflow.infra.storage.atomic import draft_folder
 from thyroflow.registry.ledger import Ledger, StudyTransaction
+from thyroflow.registry.ownership import TAG, ledger_id
 from thyroflow.registry.promotion import PromotionHistory, challenger
 from thyroflow.registry.pyfunc import revision_marker
 from thyroflow.registry.tracking import MlflowRun, unless_it_exists
-from thyroflow.registry.versions import all_versions, current_verdicts, overall
+from thyroflow.registry.versions import all_versions, current_verdicts, loosened_for, overall
 from thyroflow.tasks.core.errors import DamagedError
 from thyroflow.tasks.scoring.scorer import Scorer
 
@@ -18,6 +20,37 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "ENDPOINT_NOT_FOUND")
+
+
+def claim(client: "MlflowClient", ledger: Ledger, study: str) -> None:
+    """Mark the study's name in MLflow as this ledger's, unless it is someone else's."""
+    about = f"The versions of the thyroflow study {study}. The alias champion scores its cases."
+    with unless_it_exists():
+        client.create_registered_model(study, {TAG: ledger_id(ledger, study)}, about)
+    _require_ours(client, ledger, study)
+
+
+def _require_ours(client: "MlflowClient", ledger: Ledger, study: str) -> None:
+    ours, owner = ledger_id(ledger, study), client.get_registered_model(study).tags.get(TAG)
+    if owner is None and _trained_here(client, ledger, study):
+        client.set_registered_model_tag(study, TAG, ours)
+    elif owner != ours:
+        raise SettingsError(
+            f"The model {study} in MLflow belongs to another home or program, and was left as it "
+            "is. Give your study another name, or share that home's ledger_url. If the model is "
+            f"this home's after all, set its tag {TAG} to {ours} in MLflow."
+        )
+
+
+def _trained_here(client: "MlflowClient", ledger: Ledger, study: str) -> bool:
+    """For a model without the tag, which release 0.1.0 did not set."""
+    with ledger.read(study) as tx:
+        known = {version.mlflow_run for version in all_versions(tx)}
+    runs = {version.run_id for version in client.search_model_versions(f"name = '{study}'")}
+    # A training that was killed leaves a version that no ledger knows.
+    return bool(known & runs) or all(
+        run and client.get_run(run).info.status != "FINISHED" for run in runs
+    )
 
 
 def register(
@@ -32,7 +65,9 @@ def register(
             str(folder / "model"),
             loader_module="thyroflow.registry.pyfunc",
             data_path=str(folder / "scorer"),
-            pip_requirements=[f"thyroflow>={RELEASE}"],
+            # Not thyroflow itself: pip would take a stranger's package of that name from PyPI.
+            pip_requirements=[],
+            metadata={"thyroflow": RELEASE},
         )
         run.log_folder(folder / "model", "model")
     client = run.client
@@ -83,7 +118,7 @@ def mirror(client: "MlflowClient", ledger: Ledger, study: str) -> None:
             wanted = _aliases(tx), _tags(tx)
         if wanted == mirrored:
             return
-        _apply(client, study, *wanted)
+        _apply(client, ledger, study, *wanted)
         mirrored = wanted
 
 
@@ -96,8 +131,11 @@ def _tags(tx: StudyTransaction) -> dict[int, dict[str, str]]:
     tags = {}
     for number in (version.number for version in all_versions(tx)):
         tags[number] = {"verdict": overall(current_verdicts(tx, number)).value}
-        if override := history.override_of(number):
-            tags[number]["override"] = override
+        # Not the reason: a person typed it, and it may name a patient.
+        if history.overridden(number):
+            tags[number]["override"] = "true"
+        if loosened := loosened_for(tx, number):
+            tags[number]["loosened_limits"] = loosened
         if number in history.withdrawn:
             tags[number]["withdrawn"] = "true"
     return tags
@@ -105,6 +143,7 @@ def _tags(tx: StudyTransaction) -> dict[int, dict[str, str]]:
 
 def _apply(
     client: "MlflowClient",
+    ledger: Ledger,
     study: str,
     aliases: dict[str, int | None],
     tags: dict[int, dict[str, str]],
@@ -112,6 +151,7 @@ def _apply(
     stored = {int(v.version): v for v in client.search_model_versions(f"name = '{study}'")}
     if not stored:
         return
+    _require_ours(client, ledger, study)
     present = {name: int(n) for name, n in client.get_registered_model(study).aliases.items()}
     for alias, number in aliases.items():
         if number is not None and number in stored:

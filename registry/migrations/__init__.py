@@ -14,11 +14,26 @@ _FOLDER = Path(__file__).parent
 VERSION_TABLE = "thyroflow_revision"
 # Read from the files' names, so that a ledger that is up to date opens without Alembic's import.
 REVISIONS = sorted(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
+_INSUFFICIENT_PRIVILEGE = "42501"
 
 Transaction = Callable[[bool], AbstractContextManager[sa.Connection]]
 
 
 def migrate(home: Home, transaction: Transaction) -> None:
+    try:
+        _migrate(home, transaction)
+    except sa.exc.ProgrammingError as error:
+        if getattr(error.orig, "sqlstate", None) != _INSUFFICIENT_PRIVILEGE:
+            raise
+        url = sa.make_url(home.ledger_url)
+        raise SettingsError(
+            "The role in ledger_url may not create or change the ledger's tables. Ask the "
+            f'database\'s administrator to run: ALTER DATABASE "{url.database}" OWNER TO '
+            f'"{url.username or "ROLE"}"; and to give it any tables that another role made there.'
+        ) from None
+
+
+def _migrate(home: Home, transaction: Transaction) -> None:
     with transaction(False) as connection:
         revision = _revision(connection)
     if revision == REVISIONS[-1]:

@@ -1,4 +1,6 @@
 import os
+import re
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -18,6 +20,10 @@ from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance.backup import backup, restore
 from thyroflow.infra.services import is_transient, running, served
+from thyroflow.infra.settings import Settings
+from thyroflow.registry import models
+from thyroflow.registry.ledger import Ledger
+from thyroflow.registry.tracking import tracked
 
 PRELUDE = """
 import subprocess, sys, time
@@ -163,6 +169,146 @@ def test_a_teams_servers_are_used_and_wrong_credentials_are_named(home, tmp_path
         with pytest.raises(SettingsError, match="Check prefect_auth"), services.prefect():
             pass
     assert not (tmp_path / "logs").exists()
+
+
+def test_runs_that_start_together_get_no_503(home):
+    endpoints = served(home)
+
+    def start_runs(name):
+        options = {"auth": sign_in(endpoints), "timeout": 300, "trust_env": False}
+        with httpx.Client(base_url=f"{endpoints.prefect_url}/api", **options) as api:
+            token = api.get("/csrf-token", params={"client": name}).json()["token"]
+            api.headers.update({"Prefect-Csrf-Client": name, "Prefect-Csrf-Token": token})
+            run = {"flow_id": api.post("/flows/", json={"name": name}).json()["id"]}
+            return [api.post("/flow_runs/", json=run).status_code for _ in range(10)]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(start_runs, "abcd")) == [[201] * 10] * 4
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
+def test_a_socks_proxy_is_no_obstacle(home, monkeypatch, scheme):
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{free_ports(1)[0]}")
+    with running(home, set(), print) as services, services.prefect(), services.mlflow() as client:
+        run_flow("proxied")
+        assert client.get_experiment("0").name == "Default"
+    monkeypatch.setenv("ALL_PROXY", "socks4://127.0.0.1:1")
+    with pytest.raises(SettingsError, match="ALL_PROXY"), running(home, set(), print):
+        pass
+
+
+def ledgers(folder, study):
+    for name in ("ours", "theirs"):
+        ledger = Ledger(Home.open(folder / name))
+        ledger.register(study, folder / "study.toml")
+        yield ledger
+
+
+def test_another_homes_model_is_refused_and_keeps_its_champion(home, tmp_path):
+    ours, theirs = ledgers(tmp_path, "shared")
+    with running(home, set(), print) as services, services.mlflow() as client:
+        models.claim(client, ours, "shared")
+        with tracked(client, "shared") as run:
+            client.create_model_version("shared", f"runs:/{run.id}/model", run.id)
+        client.set_registered_model_alias("shared", "champion", "1")
+        for _ in ("tagged", "as 0.1.0 left it"):
+            for step in (models.claim, models.mirror):
+                with pytest.raises(SettingsError, match="another home") as refusal:
+                    step(client, theirs, "shared")
+            assert client.get_registered_model("shared").aliases == {"champion": "1"}
+            client.delete_registered_model_tag("shared", "thyroflow.ledger")
+        tag, value = re.search(r"its tag (\S+) to (\S+)", str(refusal.value)).groups()
+        client.set_registered_model_tag("shared", tag, value)
+        models.claim(client, theirs, "shared")
+
+
+def test_another_homes_deployment_is_refused(home, tmp_path):
+    from prefect.client.orchestration import get_client
+
+    from thyroflow.flows.orchestration.ownership import claim_deployment
+
+    ours, theirs = ledgers(tmp_path, "s")
+    with running(home, set(), print) as services, services.prefect():
+        tags = claim_deployment("nightly", "s", ours)
+
+        def deploy(tags, entrypoint="thyroflow.flows.train.train"):
+            with get_client(sync_client=True) as api:
+                flow = api.create_flow_from_name("nightly")
+                api.create_deployment(flow, "s", tags=tags, entrypoint=entrypoint)
+
+        deploy([])
+        assert claim_deployment("nightly", "s", ours) == tags
+        deploy(tags)
+        assert claim_deployment("nightly", "s", ours) == tags
+        with pytest.raises(SettingsError, match="another home"):
+            claim_deployment("nightly", "s", theirs)
+        deploy([], "billing.py:nightly")
+        with pytest.raises(SettingsError, match="or program"):
+            claim_deployment("nightly", "s", ours)
+
+
+def test_a_name_that_mlflow_does_not_know_is_not_called_a_wrong_password(
+    home, tmp_path, monkeypatch
+):
+    at = served(home)
+    url = at.mlflow_url.replace("127.0.0.1", "mlflow.example")
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest: resolve("127.0.0.1", *rest))
+    monkeypatch.setenv("no_proxy", "*")
+    settings = Settings(mlflow_url=url, mlflow_username=at.username, mlflow_password=at.password)
+    with (
+        pytest.raises(SettingsError, match=r"add mlflow\.example:\d+ to --allowed-hosts"),
+        running(Home(tmp_path, settings), set(), print) as services,
+        services.mlflow(),
+    ):
+        pass
+
+
+@contextmanager
+def gateway(home, name, version=None):
+    """A team's proxy before the real server. It wants a token, and may give another version."""
+    at = served(home)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] != "Bearer t0ken":
+                return self.send_error(401)
+            answer = get(getattr(at, f"{name}_url") + self.path, sign_in(at))
+            self.send_response(answer.status_code)
+            self.end_headers()
+            replaced = version and self.path.endswith("/version")
+            return self.wfile.write(version.encode() if replaced else answer.content)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor() as thread:
+        thread.submit(server.serve_forever, 0.02)
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_a_token_and_an_api_key_are_sent(home, tmp_path):
+    from prefect.client.orchestration import get_client
+
+    with gateway(home, "mlflow") as mlflow, gateway(home, "prefect") as prefect:
+        keys = {"mlflow_token": "t0ken", "prefect_api_key": "t0ken"}
+        team = Home(tmp_path, Settings(mlflow_url=mlflow, prefect_url=prefect, **keys))
+        with running(team, (), print) as services, services.prefect(), services.mlflow() as client:
+            assert client.get_experiment("0").name == "Default"
+            with get_client(sync_client=True) as api:
+                assert api.hello().status_code == 200
+
+
+@pytest.mark.parametrize(("name", "version"), [("mlflow", "2.22.0"), ("prefect", '"3.1.15"')])
+def test_a_server_that_is_too_old_is_refused_before_any_work(home, tmp_path, name, version):
+    with gateway(home, name, version) as url:
+        settings = Settings(**{f"{name}_url": url}, mlflow_token="t0ken", prefect_api_key="t0ken")
+        with (
+            pytest.raises(SettingsError, match=r"has version \d.*, and thyroflow needs >=3"),
+            running(Home(tmp_path, settings), (), print) as services,
+            getattr(services, name)(),
+        ):
+            pass
 
 
 def test_a_teams_server_that_is_down(tmp_path, monkeypatch):

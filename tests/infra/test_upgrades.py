@@ -1,3 +1,4 @@
+import re
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +13,9 @@ from thyroflow.infra.errors import SettingsError
 from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance.upgrades import save_copy, upgrade_store
 from thyroflow.infra.services import running
+from thyroflow.infra.settings import Settings
+from thyroflow.registry.ledger import Ledger
+from thyroflow.registry.ownership import ledger_id
 
 # Each store as an earlier release left it: some migrations short of the newest.
 OLD_STORES = """
@@ -94,3 +98,19 @@ def test_a_ledger_in_postgresql_is_copied(tmp_path, monkeypatch):
             ledger.execute("CREATE TABLE scores AS SELECT 0.25 AS risk")
         folder = save_copy(Home.open(tmp_path), "label")
     assert (folder / "ledger/scores.csv").read_text() == "risk\n0.25\n"
+
+
+@pytest.mark.slow
+def test_a_database_that_the_role_does_not_own_is_refused_with_a_cure_that_works(tmp_path):
+    with team.postgres() as server:
+        admin = server.database("ledger")
+        team.HERE.must(
+            team.program("psql"), admin, "-c", f"CREATE USER app PASSWORD '{server.password}'"
+        )
+        home = Home(tmp_path, Settings(ledger_url=admin.replace("//thyroflow:", "//app:")))
+        with pytest.raises(SettingsError, match="may not create") as refusal:
+            Ledger(home)
+        team.HERE.must(
+            team.program("psql"), admin, "-c", re.search("ALTER.*;", str(refusal.value))[0]
+        )
+        assert len(ledger_id(Ledger(home), "any")) == 16
