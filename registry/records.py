@@ -23,4 +23,4 @@ class CaseRecord:
 
     @property
     def identity(self) -> Identity:
-        return Identity(self.cells["patient_id"], self.images)
+        return Identity.of_cells(self.cells["patient_id"], self.images, self.cells, self.digests)
