@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
@@ -37,6 +38,13 @@ def folded(text: str) -> str:
 def header_key(header: str) -> str:
     """What "Patient ID" and "patient_id" have in common."""
     return re.sub(r"[ _]+|(?<=\w)-(?=\w)", "_", folded(header))
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The headers that fit a pattern with * and ?."""
+    # Brackets in a header such as "size [mm]" mean themselves.
+    glob = header_key(pattern).replace("[", "[[]")
+    return [name for name in names if fnmatchcase(header_key(name), glob)]
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

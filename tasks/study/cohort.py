@@ -1,6 +1,5 @@
 """Reading a study's cohort."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,12 +9,12 @@ from thyroflow.tasks.core.text import listed, quoted
 from thyroflow.tasks.study.leaks import gives_away
 from thyroflow.tasks.study.resolve import resolve_schema, stated_schema
 from thyroflow.tasks.study.spec import Study
+from thyroflow.tasks.tables.cases import bound_notes
 from thyroflow.tasks.tables.columns import Columns
-from thyroflow.tasks.tables.labels import label_key
 from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.rows import Rows
 from thyroflow.tasks.tables.schema import TableSchema
-from thyroflow.tasks.tables.table import Table
+from thyroflow.tasks.tables.text_table import Table
 
 
 @dataclass(frozen=True)
@@ -73,16 +72,11 @@ def _notes(columns: Columns, cases: tuple[Case, ...]) -> Iterator[str]:
     table, schema = columns.table, columns.schema
     if table.code_page not in (None, schema.encoding):
         yield table.encoding_hint.strip()
-    if table.footer:
-        yield f"Left out as totals or remarks: row {listed(map(str, table.footer))}."
+    yield from table.notes
+    yield from bound_notes(cases, schema)
+    if schema.units:
+        units = (f"{name} in {unit}" for name, unit in schema.units.items())
+        yield f"Read with the units that the table gives: {listed(units)}."
     for name, rule in schema.eligible.items():
         if not isinstance(rule, Range) and (absent := set(rule) - set(columns.labels(name, rule))):
             yield f"No case has {name} {listed(map(quoted, sorted(absent)))}. Check its spelling."
-    alike = defaultdict[str, dict[str, int]](dict)
-    for row, case in zip(table.rows, cases, strict=True):
-        alike[label_key(case.patient_id)].setdefault(case.patient_id, row)
-    if pairs := [" and ".join(map(str, ids.values())) for ids in alike.values() if len(ids) > 1]:
-        yield (
-            "Patient IDs that differ only in letter case or in zeros count as different "
-            f"patients: rows {listed(pairs, 5)}."
-        )

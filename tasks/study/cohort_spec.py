@@ -53,6 +53,11 @@ def _by_name(value: object) -> object:
     return {str(as_text(name)): [] for name in (value if isinstance(value, list) else [value])}
 
 
+def _for_all(value: object) -> object:
+    """A list of codes holds for every column."""
+    return value if isinstance(value, dict) else {"*": value}
+
+
 LocalPath = Annotated[StudyPath, BeforeValidator(located), BeforeValidator(_local)]
 
 
@@ -72,6 +77,15 @@ class CohortSpec(Options):
     ordinal: Annotated[dict[str, Labels], BeforeValidator(_by_name)] = Field(default_factory=dict)
     """Graded covariates, whose risk never falls from one grade to the next: ["tirads"], or with
     their order, { margin = ["smooth", "lobulated", "irregular"] }."""
+    log: Names = ()
+    """Covariates that reach the model as their logarithms, as suits TSH and antibodies."""
+    missing: Annotated[dict[str, Labels], BeforeValidator(_for_all)] = Field(default_factory=dict)
+    """Codes that stand for a blank: [999, "unknown"], or by column, { size_mm = 999 }."""
+    real: Annotated[dict[str, Labels], BeforeValidator(_for_all)] = Field(default_factory=dict)
+    """Numbers that look like such codes and are measurements, as in { thyroglobulin = 999 }."""
+    outlines: Name | None = None
+    """Without a mask column, the way from an image's folder to its labelme, CVAT or Pascal VOC
+    file, as in "*.json", where * is the image's name."""
     one_case_per_patient: bool = False
     """Every case is another patient's, so case_id will do without patient_id."""
     columns: dict[str, Name] = Field(default_factory=dict)
@@ -101,6 +115,13 @@ class CohortSpec(Options):
                 f'{quoted(name)} is not an encoding such as "cp1250", "cp949" or "gb18030".'
             ) from None
         return codecs.lookup(name).name
+
+    @field_validator("outlines")
+    @classmethod
+    def _relative(cls, way: str) -> str:
+        if re.match(r"[/\\~]|\w+:", way):
+            raise ValueError('Start at the image\'s folder, as in "../Annotations/*.xml".')
+        return way.replace("\\", "/")
 
     @field_validator("ratios")
     @classmethod

@@ -65,6 +65,8 @@ def report_conflicts(cohort: CohortSpec, report: ReportSpec) -> Iterator[str]:
 
 def model_conflicts(cohort: CohortSpec, extractor: Extractor, learner: Learner) -> Iterator[str]:
     added = learner.added_columns()
+    if cohort.outlines and not {"image", "mask"} <= set(extractor.column_names()):
+        yield "[cohort] outlines: This method reads no column mask. Remove it."
     if not (extractor.columns() or cohort.covariates or cohort.ratios or added):
         yield "[cohort] covariates is missing. This method learns from nothing else."
     for name in filter(None, (*added, learner.groups_column())):

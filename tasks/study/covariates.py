@@ -1,29 +1,23 @@
 """Which columns reach a model, and whether each holds numbers or categories."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.text import header_key, listed, quoted
+from thyroflow.tasks.core.text import header_key, listed, matching, quoted
 from thyroflow.tasks.tables.cells import is_blank
 from thyroflow.tasks.tables.columns import Columns
 from thyroflow.tasks.tables.limits import MAX_CATEGORIES
+from thyroflow.tasks.tables.quantities import unit_in_header, unit_key
 
 _FEW = 10
-_BOUND = re.compile(r"[<>≤≥]=? ?[\d.,]+")
 _GRADE = re.compile(r"\d ?[a-d]", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"-?\d[\d.,]* ?[^\d\s-]\D{0,9}")
 _FILES = re.compile(r"(.*_)?(image|mask)")
 
 
 def is_wildcard(pattern: str) -> bool:
     return "*" in pattern or "?" in pattern
-
-
-def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    # Not fnmatch, since brackets in a header such as "size [mm]" mean themselves.
-    regex = re.compile(re.escape(header_key(pattern)).replace(r"\*", ".*").replace(r"\?", "."))
-    return [name for name in names if regex.fullmatch(header_key(name))]
 
 
 def expand(columns: Columns, patterns: Iterable[str], reserved: Collection[str]) -> list[str]:
@@ -56,25 +50,49 @@ def expand(columns: Columns, patterns: Iterable[str], reserved: Collection[str])
     return list(names.values())
 
 
+def unit_of(columns: Columns, name: str) -> str:
+    """The unit that its cells carry, or else the one in the row of units."""
+    position = columns.position(name)
+    reading, stated = columns.reading(position), columns.table.units.get(position, "")
+    if not reading.marked:
+        return stated
+    units = [reading.marked[c].unit for c in columns.cells(name) if c in reading.marked]
+    counts = Counter(unit_key(unit) for unit in units if unit)
+    numbers = sum(value is not None for value in reading.values)
+    for key, count in counts.most_common(1):
+        # A few cases in another unit are slips. Rejecting many would bias the cohort.
+        if count > numbers / 2 and count >= 0.9 * counts.total():
+            return next(unit for unit in units if unit_key(unit) == key)
+    return stated
+
+
 def holds_numbers(columns: Columns, name: str) -> bool:
     """Whether its text cells are slips among numbers, which reject their cases."""
-    pairs = zip(columns.cells(name), columns.values(columns.position(name)), strict=True)
-    numbers, texts = list[str](), list[str]()
-    for cell, value in pairs:
-        if value is not None:
-            numbers.append(cell)
-        elif not is_blank(cell):
+    cells, reading = columns.cells(name), columns.reading(columns.position(name))
+    if not (reading.marked or reading.texts):
+        return any(value is not None for value in reading.values)
+    units = ("", unit_key(unit_of(columns, name) or unit_in_header(name)))
+    numbers, bounds, texts = list[str](), 0, list[str]()
+    for cell, value in zip(cells, reading.values, strict=True):
+        marked = reading.marked.get(cell)
+        if cell in reading.texts or (marked and unit_key(marked.unit) not in units):
             texts.append(cell)
+        elif marked and marked.bound:
+            bounds += 1
+        elif value is not None:
+            numbers.append(cell)
     if len(set(numbers)) > _FEW:
         return True
     if any(map(_GRADE.fullmatch, set(texts))):  # TI-RADS 3, 4a, 4b, 5
         return False
-    bounds = sum(bool(_BOUND.fullmatch(text)) for text in texts)
-    return bool(numbers) and len(numbers) + bounds >= len(texts) - bounds
+    return bool(numbers) and len(numbers) + bounds >= len(texts)
 
 
-def has_units(labels: Collection[str]) -> bool:
-    return sum(bool(_WITH_UNIT.fullmatch(label)) for label in labels) > max(_FEW, len(labels) / 2)
+def has_mixed_units(columns: Columns, name: str) -> bool:
+    """As with sizes in mm and in cm, which are neither numbers nor categories."""
+    marked = columns.reading(columns.position(name)).marked
+    units = Counter(unit_key(each.unit) for each in marked.values() if each.unit)
+    return len(units) > 1 and units.total() > _FEW and not unit_of(columns, name)
 
 
 def is_free_text(labels: Collection[str], cases: int) -> bool:

@@ -20,6 +20,7 @@ from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.model_table import build_learner
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
+from thyroflow.tasks.study.scored_spec import ScoredSpec
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.study.syntax import read_toml
 from thyroflow.tasks.study.validation_errors import TOP_KEYS, unknown_key, validation_errors
@@ -46,6 +47,7 @@ def load_study(path: Path) -> Study:
     gate = reader.section("gate", Limits)
     schedule = reader.section("schedule", Schedule)
     report = reader.section("report", ReportSpec)
+    scored = reader.section("scored", ScoredSpec)
     if cohort:
         problems += conflicts.report_conflicts(cohort, report) if report else ()
         problems += conflicts.cohort_conflicts(cohort)
@@ -59,7 +61,7 @@ def load_study(path: Path) -> Study:
     if problems:
         raise InputError(f"{path.name}: {problems[0]}")
     assert cohort and holdout and extractor and learner
-    assert thresholds and gate and schedule and report
+    assert thresholds and gate and schedule and report and scored
     return Study(
         path=path.parent.resolve() / path.name,
         name=name,
@@ -73,6 +75,7 @@ def load_study(path: Path) -> Study:
         gate=gate,
         schedule=schedule,
         report=report,
+        scored=scored,
     )
 
 

@@ -9,10 +9,12 @@ from pathlib import Path
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.evaluation.options import Limits
-from thyroflow.tasks.study.covariates import has_units, holds_numbers, is_free_text
+from thyroflow.tasks.study.covariates import has_mixed_units, holds_numbers, is_free_text
 from thyroflow.tasks.study.holdout_spec import needs_cross_validation
 from thyroflow.tasks.study.leaks import gives_away
-from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.study.missing_codes import likely_codes
+from thyroflow.tasks.study.outline_files import outline_files
+from thyroflow.tasks.tables.cells import is_blank, spelt
 from thyroflow.tasks.tables.columns import IDS, NODULE_ID, Columns
 from thyroflow.tasks.tables.dates import written
 from thyroflow.tasks.tables.grades import in_order, names_a_scale
@@ -22,7 +24,9 @@ from thyroflow.tasks.tables.schema import TableSchema
 from thyroflow.tasks.tables.table import read_table
 
 _NUMBER = r"_?(id|no|nr|num|number|code|#)\.?"
-_PATIENT = re.compile(rf"(patient|subject|pat|pt|participant)({_NUMBER})?|mrn|pid|chart{_NUMBER}")
+_PATIENT = re.compile(
+    rf"(patient|subject|pat|pt|participant)({_NUMBER})?|record_id|mrn|pid|chart{_NUMBER}"
+)
 _CASE = re.compile(rf"(case|nodule|lesion|sample|specimen|slide|accession)({_NUMBER})?")
 _ANY_ID = re.compile(r"(.*_)?(id|uid|no\.?|nr|number)|#|index|row|(.*_)?name")
 _OUTCOME = re.compile(
@@ -32,7 +36,12 @@ _OUTCOME = re.compile(
 _CLASSES = re.compile(
     r".*(rads|bethesda|site|location|lobe|type|class|category|composition|echo|pattern|stage).*"
 )
+_POINTS = re.compile(r".*(pts|points?|score)")
 _FILE = re.compile(r".*[/\\].*[^\d/\\].*|.+\.[a-z][a-z0-9]{1,4}", re.IGNORECASE)
+_REDCAP = re.compile(
+    r"(redcap_)?(repeat_instrument|repeat_instance|event_name)|redcap_.*|.*_complete"
+)
+_AFTER_SURGERY = re.compile(r"patholog|histolog|diagnos|surg.{0,5}path")
 _MALIGNANT = ("malignant", "cancer", "carcinoma", "metastasis", "positive", "yes")
 _FEW_CLASSES = 10
 
@@ -53,8 +62,10 @@ def propose(path: Path, extractor: type[Extractor]) -> Proposal:
     proposal = Proposal(remarks={"encoding": table.encoding_hint.strip()})
     free = [header for header in table.headers if len(table.matches(header)) == 1]
     free = [header for header in free if not all(map(is_blank, _cells(columns, header)))]
+    free = [header for header in free if not _REDCAP.fullmatch(header_key(header))]
     taken = _ids(proposal, columns, free)
     taken += _files(proposal, columns, [h for h in free if h not in taken], extractor)
+    _outlines(proposal, columns, path.parent, extractor)
     outcome = _outcome(proposal, columns, [h for h in free if h not in taken])
     _covariates(proposal, columns, [h for h in free if h not in (*taken, outcome)], outcome)
     if outcome:
@@ -119,6 +130,23 @@ def _files(
     return taken + files
 
 
+def _outlines(
+    proposal: Proposal, columns: Columns, folder: Path, extractor: type[Extractor]
+) -> None:
+    """For a method that takes a mask or a box, where the table has neither."""
+    image = proposal.columns.get("image", "image")
+    outlined = "mask" in proposal.columns or "mask" in columns or "xmin" in columns
+    if outlined or image not in columns or "xmin" not in extractor().column_names():
+        return
+    images = [cell for cell in _cells(columns, image) if not is_blank(cell)]
+    if kinds := outline_files(images, folder):
+        proposal.cohort["outlines"] = kinds[0].way
+        others = listed(f"{quoted(each.way)} ({each.program})" for each in kinds[1:])
+        proposal.remarks["outlines"] = f"CHECK: the images have files of {kinds[0].program}." + (
+            others and f" There are also {others}."
+        )
+
+
 def _mostly(columns: Columns, header: str, pattern: re.Pattern[str]) -> bool:
     filled = {cell for cell in _cells(columns, header) if not is_blank(cell)}
     return sum(bool(pattern.fullmatch(cell)) for cell in filled) > len(filled) / 2
@@ -171,14 +199,24 @@ def _covariates(proposal: Proposal, columns: Columns, free: list[str], outcome: 
     covariates = [header for header in free if header not in left_out]
     ordinal = [header for header in covariates if _is_graded(columns, header)]
     coded = [h for h in covariates if h not in ordinal and _is_coded(columns, h)]
-    categorical = _named(coded, _CLASSES)
+    mixed = [h for h in covariates if h not in ordinal and _is_mixed(columns, h)]
+    named = [h for h in _named(coded, _CLASSES) if not _POINTS.fullmatch(header_key(h))]
+    categorical = [header for header in covariates if header in (*named, *mixed)]
     lists = {"covariates": covariates, "categorical": categorical, "ordinal": ordinal}
     proposal.cohort.update({key: names for key, names in lists.items() if names})
     remark = proposal.remarks.get("covariates", "CHECK: remove what is learnt only from surgery.")
     reasons = listed((f"{header} ({why})" for header, why in left_out.items()), 30)
+    # A high grade is meant to tell the outcome, so it stays, with a warning.
+    leaks = {header: _leak(columns, header, outcome) for header in ordinal if outcome}
+    remark += "".join(f" {header} {leak}." for header, leak in leaks.items() if leak)
     proposal.remarks["covariates"] = remark + (reasons and f" Left out: {reasons}.")
-    if others := [header for header in coded if header not in categorical]:
-        proposal.remarks["categorical"] = f"CHECK: these may be classes too: {listed(others)}."
+    others = [header for header in coded if header not in categorical]
+    doubts = [f"{listed(mixed)}: many cells are not numbers."] if mixed else []
+    doubts += [f"These may be classes too: {listed(others)}."] if others else []
+    proposal.remarks["categorical"] = " ".join(["CHECK:", *doubts]) if doubts else ""
+    numbers = [h for h in covariates if h not in categorical and holds_numbers(columns, h)]
+    if codes := [f"{spelt(code)} in {h}" for h in numbers for code in likely_codes(columns, h)]:
+        proposal.remarks["missing"] = f"DECIDE: list here or under real: {listed(codes)}."
 
 
 def _unfit(columns: Columns, header: str, outcome: str | None) -> str | None:
@@ -190,21 +228,42 @@ def _unfit(columns: Columns, header: str, outcome: str | None) -> str | None:
         return "an ID"
     if not numeric and sum(bool(written(cell)) for cell in distinct) > len(distinct) / 2:
         return "dates"
-    if not numeric and has_units(distinct):
-        return "numbers with units"
+    if has_mixed_units(columns, header):
+        return "several units"
     if not numeric and is_free_text(spellings(distinct), len(cells)):
         return "free text"
-    if outcome is None:
-        return None
-    if re.search("patholog|histolog|diagnos", header_key(header)):
+    if _is_mixed(columns, header) and len(spellings(distinct)) > _FEW_CLASSES:
+        return "many cells are not numbers"
+    if outcome and not _is_graded(columns, header) and (leak := _leak(columns, header, outcome)):
+        return leak
+    return "mostly empty" if sum(map(is_blank, cells)) > len(cells) / 2 else None
+
+
+def _is_mixed(columns: Columns, header: str) -> bool:
+    """Whether reading it as numbers would reject more cases than a few slips do."""
+    texts = columns.reading(columns.position(header)).texts
+    slips = sum(cell in texts for cell in _cells(columns, header)) if texts else 0
+    return slips > max(2, Limits().max_rejected / 2 * len(columns)) and holds_numbers(
+        columns, header
+    )
+
+
+def _leak(columns: Columns, header: str, outcome: str) -> str | None:
+    numeric = holds_numbers(columns, header)
+    if _AFTER_SURGERY.search(header_key(header)):
         return "named like a diagnosis"
     diagnoses = columns.labels(outcome, spellings(_cells(columns, outcome)))
     if len(set(diagnoses) - {None}) != 2:
         return None
     values = columns.values(columns.position(header)) if numeric else columns.labels(header, ())
     known = [(value, label) for value, label in zip(values, diagnoses, strict=True) if label]
-    told = gives_away([value for value, _ in known], [label == known[0][1] for _, label in known])
-    return told and "all but equals the outcome"
+    positive = max((label for _, label in known), key=_sounds_positive)
+    told = gives_away([value for value, _ in known], [label == positive for _, label in known])
+    return told and f"gives the outcome away: {told}"
+
+
+def _sounds_positive(label: str) -> bool:
+    return label_key(label) in (*_MALIGNANT, *map(label_key, YES))
 
 
 def _is_graded(columns: Columns, header: str) -> bool:

@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Iterable
 
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
+from thyroflow.tasks.core.text import folded, listed, matching, quoted, suggestion
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.covariates import (
     expand,
-    has_units,
+    has_mixed_units,
     holds_numbers,
     is_free_text,
-    matching,
+    unit_of,
 )
+from thyroflow.tasks.study.missing_codes import refuse_codes
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.tables.columns import ALL_IDS, Columns
 from thyroflow.tasks.tables.grades import in_order
@@ -33,6 +34,8 @@ def stated_schema(study: Study) -> TableSchema:
         one_case_per_patient=spec.one_case_per_patient,
         covariates=spec.covariates,
         ratios=spec.ratios,
+        missing=spec.missing,
+        outlines=spec.outlines,
         eligible=spec.eligible,
         strata=spec.strata,
         groups=study.learner.groups_column(),
@@ -74,16 +77,29 @@ def resolve_schema(study: Study, columns: Columns) -> TableSchema:
             f"{quoted(table.sheet)}: correct sheet under [cohort]."
         )
     covariates, added = _inputs(study, columns)
-    schema = stated.model_copy(update={"covariates": covariates, "added": added})
+    covariates, logs = _with_logs(spec, columns, covariates, added)
+    added = tuple(name for name in added if name not in covariates)
+    schema = stated.model_copy(update={"covariates": covariates, "added": added, "logs": logs})
     training = filter(None, (stated.groups, stated.holdout_date, stated.holdout_column))
     reported = [part for name in study.report.columns for part in spec.ratios.get(name, (name,))]
     used = [spec.outcome, *schema.needed, *training, *reported]
     _check_mappings(study, columns, used)
     columns.require(used)
-    read = [name for name in (*covariates, *added) if name not in spec.ratios]
+    plain = dict.fromkeys(logs.get(name, name) for name in (*covariates, *added))
+    read = [name for name in plain if name not in spec.ratios]
     _refuse_leaks(study, columns, [*read, *(part for p in spec.ratios.values() for part in p)])
     ordinal = _ordinal(study, columns, read)
     categorical = _categorical(study, columns, read, ordinal)
+    if labelled := [name for name in logs.values() if name in categorical]:
+        raise InputError(
+            f"{table.name}, column {labelled[0]} holds categories, which have no logarithm. "
+            "Remove it from log under [cohort]."
+        )
+    numeric = schema.model_copy(update={"categorical": categorical}).numeric
+    for key, patterns in (("missing", spec.missing), ("real", spec.real)):
+        for pattern in patterns:
+            _listed_in(key, pattern, columns, [])
+    refuse_codes(columns, numeric, spec.real)
     positive, negative = _outcome_labels(columns, spec)
     _check_named_labels(study, columns)
     marks = columns.notation.marks
@@ -93,6 +109,7 @@ def resolve_schema(study: Study, columns: Columns) -> TableSchema:
             "negative": negative,
             "categorical": categorical,
             "ordinal": ordinal,
+            "units": {name: unit for name in numeric if (unit := unit_of(columns, name))},
             "spellings": _spellings(study, columns, categorical) | ordinal,
             "usual_decimal": next(iter(marks)) if len(marks) == 1 else None,
         }
@@ -114,12 +131,36 @@ def _inputs(study: Study, columns: Columns) -> tuple[tuple[str, ...], tuple[str,
         for name in spec.ratios
         if name not in named or (name in patterned and name not in (*covariates, *wanted))
     ]
+    logs = set(map(_log_name, spec.log))
     added = [
         name
         for name in dict.fromkeys(wanted)
-        if name not in covariates and (name in columns or name in spec.ratios or not extracted)
+        if name not in covariates
+        and (name in columns or name in spec.ratios or name in logs or not extracted)
     ]
     return tuple(covariates), tuple(added)
+
+
+def _log_name(name: str) -> str:
+    """A name of its own, so that no page shows a logarithm as the measurement."""
+    return f"log({name})"
+
+
+def _with_logs(
+    spec: CohortSpec, columns: Columns, covariates: tuple[str, ...], added: tuple[str, ...]
+) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The covariates under their final names, and what each logarithm is taken of."""
+    logs = {}
+    for pattern in spec.log:
+        found = _listed_in("log", pattern, columns, [*covariates, *spec.ratios])
+        found = [name for name in found if name in covariates]
+        if not found and _log_name(pattern) not in added:
+            raise InputError(
+                f"[cohort] log lists {quoted(pattern)}, which is no covariate. List it in "
+                f"covariates, or let a candidate add {quoted(_log_name(pattern))}."
+            )
+        logs |= {_log_name(name): name for name in found or [pattern]}
+    return tuple(_log_name(n) if _log_name(n) in logs else n for n in covariates), logs
 
 
 def _outcome_labels(columns: Columns, spec: CohortSpec) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -221,11 +262,14 @@ def _categorical(
     for pattern in study.cohort.categorical:
         stated.update(_listed_in("categorical", pattern, columns, names))
     text = {name for name in names if name not in stated and not holds_numbers(columns, name)}
-    for name in sorted(text):
-        if has_units(labels := spellings(columns.cells(name))):
+    for name in names:
+        if name not in stated and has_mixed_units(columns, name):
+            marked = columns.reading(columns.position(name)).marked
+            examples = {each.unit: quoted(cell) for cell, each in marked.items() if each.unit}
             raise InputError(
-                f"{columns.table.name}, column {name} has numbers with units, such as "
-                f"{quoted(labels[0])}. Remove the units, or list it in categorical under [cohort]."
+                f"{columns.table.name}, column {name} has numbers in several units, such as "
+                f"{listed(examples.values(), 3)}. Convert them to one, or list it in categorical "
+                "under [cohort]."
             )
     return tuple(name for name in names if name in stated or name in text)
 

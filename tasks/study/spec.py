@@ -10,6 +10,7 @@ from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
+from thyroflow.tasks.study.scored_spec import ScoredSpec
 
 
 class Study(Options):
@@ -26,3 +27,4 @@ class Study(Options):
     gate: Limits
     schedule: Schedule
     report: ReportSpec = ReportSpec()
+    scored: ScoredSpec = ScoredSpec()

@@ -40,8 +40,8 @@ def propose_study(method: str, table: Path | None, study_path: Path) -> str:
     lines = [
         "## A thyroflow study. A key after one # shows its default: remove the # to set it.",
         "## Paths are relative to this file.",
-        f"name = {_toml(_name(study_path, table, method))}",
-        f"method = {_toml(method)}",
+        f"name = {toml_value(_name(study_path, table, method))}",
+        f"method = {toml_value(method)}",
         *_section(
             "cohort", CohortSpec, cohort, proposal.remarks, ("columns", "eligible", "ratios")
         ),
@@ -53,7 +53,7 @@ def propose_study(method: str, table: Path | None, study_path: Path) -> str:
         "",
         "[model]",
         "## Another learner takes other keys than those below.",
-        f"learner = {_toml(chosen.learner)}",
+        f"learner = {toml_value(chosen.learner)}",
         *_keys(learner_class(chosen.learner), {}, {}, ()),
         *_section("thresholds", ThresholdSpec),
         *_section("report", ReportSpec),
@@ -98,7 +98,7 @@ def _keys(
             yield from _assignment(key, values[key])
         else:
             default = None if field.is_required() else field.get_default(call_default_factory=True)
-            yield f"# {key} = {'' if default is None else _toml(default)}".rstrip()
+            yield f"# {key} = {'' if default is None else toml_value(default)}".rstrip()
 
 
 def _subsection(name: str, values: Mapping[str, str], remarks: Mapping[str, str]) -> Iterator[str]:
@@ -110,13 +110,13 @@ def _subsection(name: str, values: Mapping[str, str], remarks: Mapping[str, str]
 
 
 def _assignment(key: str, value: object) -> Iterator[str]:
-    line = f"{key} = {_toml(value)}"
+    line = f"{key} = {toml_value(value)}"
     if len(line) <= _WIDTH or not isinstance(value, list):
         yield line
         return
     yield f"{key} = ["
     row = "   "
-    for item in map(_toml, value):
+    for item in map(toml_value, value):
         if len(row) + len(item) + 2 > _WIDTH and row.strip():
             yield row
             row = "   "
@@ -129,9 +129,9 @@ def _comment(text: str) -> list[str]:
     return textwrap.wrap(printable, _WIDTH, initial_indent="## ", subsequent_indent="## ")
 
 
-def _toml(value: object) -> str:
+def toml_value(value: object) -> str:
     plain = to_jsonable_python(value)
     if isinstance(plain, dict):
-        pairs = (f"{_toml(key)} = {_toml(each)}" for key, each in plain.items())
+        pairs = (f"{toml_value(key)} = {toml_value(each)}" for key, each in plain.items())
         return f"{{{', '.join(pairs)}}}"
     return json.dumps(plain, ensure_ascii=False)

@@ -11,6 +11,7 @@ from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
+from thyroflow.tasks.study.scored_spec import ScoredSpec
 
 SECTIONS: dict[str, type[BaseModel]] = {
     "cohort": CohortSpec,
@@ -19,6 +20,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "report": ReportSpec,
     "gate": Limits,
     "schedule": Schedule,
+    "scored": ScoredSpec,
 }
 TOP_KEYS = ("name", "method", "features", "model", *SECTIONS)
 

@@ -1,6 +1,7 @@
 """Reading cases as a version's cohort was read: from a table, or from the ledger."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +10,14 @@ import pandas as pd
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.text import listed
 from thyroflow.tasks.tables.cells import Exact
 from thyroflow.tasks.tables.columns import Columns
-from thyroflow.tasks.tables.numerals import numeral
+from thyroflow.tasks.tables.quantities import quantity
 from thyroflow.tasks.tables.rows import Rows
 from thyroflow.tasks.tables.schema import TableSchema
-from thyroflow.tasks.tables.table import Source, Table
+from thyroflow.tasks.tables.table import Source
+from thyroflow.tasks.tables.text_table import Table
 
 
 def read_cases(
@@ -35,11 +38,12 @@ def case_from_cells(
 ) -> Case:
     """Read an earlier `Case.cells` again. Whatever is wrong with it is the case's `problem`."""
     exact = [
-        [Exact(cell) if numeral(cell) and "," not in cell else cell] for cell in cells.values()
+        [Exact(cell) if "," not in cell and quantity(cell) else cell] for cell in cells.values()
     ]
     unmapped = {name: header for name, header in schema.columns.items() if name not in cells}
+    table = Table("the case", list(cells), exact, [1])
     columns = Columns(
-        Table("the case", list(cells), exact, [1]), schema.model_copy(update={"columns": unmapped})
+        table, schema.model_copy(update={"columns": unmapped}), extractor.column_names()
     )
     try:
         (case,) = Rows(columns, extractor, None, training=False).cases(outcome=False)
@@ -47,3 +51,16 @@ def case_from_cells(
         ids = cells["case_id"], cells["patient_id"]
         case = Case(*ids, place, cells, {}, {}, {}, {}, problem=str(error))
     return replace(case, place=place, outcome=outcome)
+
+
+def bound_notes(cases: Sequence[Case], schema: TableSchema) -> Iterator[str]:
+    """For the report: which columns have cells such as <0.01, and how many."""
+    found = []
+    for name in schema.numeric:
+        cells = Counter(case.cells.get(name, "") for case in cases)
+        if bounds := [cell for cell in cells if cell.startswith(("<", ">")) and quantity(cell)]:
+            count = sum(cells[cell] for cell in bounds)
+            example = max(bounds, key=cells.__getitem__)
+            found.append(f"{name} ({count:,} of {len(cases):,}, such as {example})")
+    if found:
+        yield f"Cells that give a bound are read as the bound: {listed(found)}."

@@ -2,13 +2,19 @@
 
 from datetime import date, datetime, time
 from decimal import Decimal
+from string import ascii_lowercase
 
 import numpy as np
 
 from thyroflow.tasks.core.text import trimmed
 
-_BLANKS = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>"})
-SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
+_BLANKS = frozenset(
+    {"", "na", "n/a", "nan", "null", "#n/a", "<na>"}
+    | {"#null!", "$sysmis", "."}  # SPSS
+    | {f".{letter}" for letter in f"{ascii_lowercase}_"}  # SAS and Stata
+    | {"?" * count for count in range(1, 10)}
+)
+SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"})
 
 
 class Exact(str):

@@ -3,19 +3,30 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
+from functools import cache
 from itertools import chain
 from typing import Self
 
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.text import listed, quoted, suggestion
+from thyroflow.tasks.core.text import listed, matching, quoted, suggestion
 from thyroflow.tasks.tables.cells import SPREADSHEET_ERRORS, Exact, Unsaved, is_blank, spelt
-from thyroflow.tasks.tables.dates import order_of, written, year_may_lead
-from thyroflow.tasks.tables.labels import labels_of
-from thyroflow.tasks.tables.numerals import Notation, in_thousands, numeral
+from thyroflow.tasks.tables.dates import numbered, order_of, written, year_may_lead
+from thyroflow.tasks.tables.labels import label_key, labels_of
+from thyroflow.tasks.tables.numerals import Notation, in_thousands
+from thyroflow.tasks.tables.quantities import (
+    Reading,
+    quantity,
+    read_numbers,
+    unit_in_header,
+    unit_key,
+)
 from thyroflow.tasks.tables.schema import TableSchema
-from thyroflow.tasks.tables.table import Source, Table, read_table
+from thyroflow.tasks.tables.table import Source, read_table
+from thyroflow.tasks.tables.text_table import Table
 
 IDS = ("case_id", "patient_id")
 NODULE_ID = "nodule_id"
@@ -24,14 +35,17 @@ ALL_IDS = (*IDS, NODULE_ID)
 _SAMPLE_CELLS = 50_000
 """Enough to show a table's decimal mark."""
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d\d", re.IGNORECASE)
+_OPEN_SIDE = {"<": -math.inf, ">": math.inf}
 _COMPACT_DATE = re.compile(r"^(\d{4})(\d\d)(\d\d)$")
 
 
 class Columns:
     """A fault of a whole column raises `InputError`; that of one cell goes to `problems`."""
 
-    def __init__(self, table: Table, schema: TableSchema) -> None:
+    def __init__(self, table: Table, schema: TableSchema, others: Iterable[str] = ()) -> None:
+        """`others` are the method's columns. Like IDs, no wildcard gives them missing codes."""
         self.table, self.schema = table, schema
+        self.table = table = _without_codes(table, self._missing_codes((*ALL_IDS, *others)))
         if table.faults:
             ids = {position for name in IDS for position in self.positions(name)}
             self.table = table = table.without_faults(but=ids)
@@ -43,13 +57,25 @@ class Columns:
             schema.decimal,
             schema.usual_decimal,
         )
-        self._values: dict[int, list[float | None]] = {}
+        self._readings: dict[int, Reading] = {}
+        self._accepted: dict[int, set[str]] = {}
+        """By position, the cells with a bound or a unit that were taken for their numbers."""
 
     @classmethod
-    def read(cls, source: Source, schema: TableSchema, others: Iterable[str] = ()) -> Self:
-        """`others` are further names that mark the header."""
+    def read(cls, source: Source, schema: TableSchema, others: Sequence[str] = ()) -> Self:
         names = (*IDS, schema.outcome, *schema.needed, *schema.columns.values(), *others)
-        return cls(read_table(source, names, schema.sheet, schema.encoding), schema)
+        ids = (*IDS, *(schema.columns.get(name, name) for name in IDS))
+        return cls(read_table(source, names, schema.sheet, schema.encoding, ids), schema, others)
+
+    def _missing_codes(self, spared: Iterable[str]) -> dict[int, set[str]]:
+        apart = {at for name in spared for at in self.positions(name)}
+        codes = defaultdict[int, set[str]](set)
+        for pattern, labels in self.schema.missing.items():
+            names = matching(pattern, (*self.table.headers, *self.schema.columns))
+            found = {at for name in names for at in self.positions(name)} - apart
+            for at in found.union(self.positions(pattern)):
+                codes[at].update(map(label_key, labels))
+        return codes
 
     def __len__(self) -> int:
         return len(self.table.rows)
@@ -93,9 +119,9 @@ class Columns:
 
     def cells(self, name: str) -> list[str]:
         cells = self.table.columns[self.position(name)]
-        if Unsaved in (kinds := list(map(type, cells))):
+        if Unsaved in set(map(type, cells)):
             raise self.error(
-                kinds.index(Unsaved),
+                list(map(type, cells)).index(Unsaved),
                 name,
                 "the workbook holds a formula but not its result. Open it in Excel and save it.",
             )
@@ -129,37 +155,71 @@ class Columns:
                     raise self.error(row, name, cause + self.table.encoding_hint)
         return labels
 
-    def values(self, position: int) -> list[float | None]:
-        """A column's numbers: None for any other cell, NaN for one that reads both ways."""
-        if position not in self._values:
-            cells = self.table.columns[position]
-            # An exact 1.234 and a typed one are equal as text, and must not share a reading.
-            distinct = list(dict.fromkeys(zip(cells, map(type, cells), strict=True)))
-            values = self.notation.values([numeral(cell) for cell, _ in distinct])
-            read: Mapping[tuple[str, type], float | None] = dict(zip(distinct, values, strict=True))
-            self._values[position] = [read[cell, type(cell)] for cell in cells]
-        return self._values[position]
+    def reading(self, position: int) -> Reading:
+        if position not in self._readings:
+            self._readings[position] = read_numbers(self.table.columns[position], self.notation)
+        return self._readings[position]
 
-    def numbers(self, name: str) -> list[float | None]:
-        cells, values = self.cells(name), self.values(self.position(name))
-        for row, value in enumerate(values):
-            if value is None:
-                if not is_blank(cells[row]) and cells[row] not in SPREADSHEET_ERRORS:
-                    cause = f"{quoted(cells[row])} is not a number. Correct or empty the cell."
-                    self.reject(row, name, cause)
-            elif math.isnan(value):
+    def values(self, position: int) -> list[float | None]:
+        return self.reading(position).values
+
+    def numbers(self, name: str, *, bounds: bool = True) -> list[float | None]:
+        """A bound is read as its number, where `bounds` are allowed."""
+        cells, position = self.cells(name), self.position(name)
+        reading, unit = self.reading(position), self._unit(name)
+        wrong = dict.fromkeys(reading.texts - SPREADSHEET_ERRORS, "is not a number")
+        for cell, found in reading.marked.items():
+            if found.bound and not bounds:
+                wrong[cell] = "is a bound, and this column needs an exact number"
+            elif found.unit and unit_key(found.unit) != unit_key(unit):
+                wrong[cell] = f"is not a number in {unit}" if unit else "is not a bare number"
+        values = list(reading.values)
+        for row, cell in enumerate(cells if wrong or reading.in_doubt else ()):
+            if cell in wrong:
+                self.reject(row, name, f"{quoted(cell)} {wrong[cell]}. Correct or empty the cell.")
+                values[row] = None
+            elif math.isnan(values[row] or 0):
                 raise self.error(
                     row,
                     name,
-                    f"{quoted(cells[row])} could be {both_readings(cells[row])}. Write it with no "
-                    f'thousands mark or with a fourth decimal ("{cells[row]}0"), or set '
-                    'decimal = "." or "," under [cohort] before training.',
+                    f"{quoted(cell)} could be {both_readings(cell)}. Write it with no thousands "
+                    'mark or with a fourth decimal, or set decimal = "." or "," under [cohort] '
+                    "before training.",
                 )
+        self._accepted[position] = reading.marked.keys() - wrong.keys()
         return values
+
+    def limits(self, name: str) -> list[float | None]:
+        """Numbers to set against a limit or a cut, where <5 lies below 5."""
+        values, marked = self.numbers(name), self.reading(self.position(name)).marked
+        for row, cell in enumerate(self.cells(name) if marked else ()):
+            side = _OPEN_SIDE.get(marked[cell].bound) if cell in marked else None
+            if side and (value := values[row]) is not None:
+                values[row] = math.nextafter(value, side)
+        return values
+
+    def _unit(self, name: str) -> str:
+        """The cohort's unit, or else the one in the name that the study gives the column."""
+        unit = (
+            self.schema.units.get(name)
+            or unit_in_header(name)
+            or unit_in_header(self.schema.columns.get(name, ""))
+        )
+        stated = self.table.units.get(self.position(name))
+        if unit and stated and unit_key(stated) != unit_key(unit):
+            raise InputError(
+                f"{self.table.name}, column {self._header(name)} is in {stated}, and the study "
+                f"has it in {unit}. Convert the column."
+            )
+        return unit
 
     def dates(self, name: str) -> list[date | None]:
         cells = self.cells(name)
-        found = {cell: written(_COMPACT_DATE.sub(r"\1-\2-\3", cell)) for cell in set(cells)}
+        found = {
+            cell: written(_COMPACT_DATE.sub(r"\1-\2-\3", cell))
+            or numbered(cell, self.table.day_zero)
+            for cell in set(cells)
+        }
         order = order_of(found.values(), self.schema.dates)
         if not self.schema.dates and year_may_lead(found):
             raise self.error(0, name, "the year could stand first or last. Give it four digits.")
@@ -182,26 +242,39 @@ class Columns:
 
     def canonical(self, position: int) -> list[str]:
         """A column with its numbers and dates in one spelling, whatever it is used for."""
-        cells, values = self.table.columns[position], self.values(position)
-        texts = {cell for cell, value in zip(cells, values, strict=True) if value is None}
+        cells, reading = self.table.columns[position], self.reading(position)
+        accepted = self._accepted.get(position, ())
+        marked = {cell: each for cell, each in reading.marked.items() if cell in accepted}
+        texts = reading.texts | (reading.marked.keys() - marked.keys())
         found = {cell: each for cell in texts if (each := written(cell))}
         order = order_of(found.values(), self.schema.dates)
-        respelt = {cell: "" if is_blank(cell) else str(cell) for cell in texts} | {
+        respelt = {cell: str(cell) for cell in texts} | {
             cell: f"{day}{each.time}" for cell, each in found.items() if (day := each.read(order))
         }
-        return [
-            respelt[cell] if value is None else _number(cell, value)
-            for cell, value in zip(cells, values, strict=True)
-        ]
+
+        def spelling(cell: str, value: float | None) -> str:
+            if cell in respelt or value is None:
+                return respelt.get(cell, "")
+            if cell.isdigit():
+                return str(cell)  # It may be a code, with leading zeros or very many digits.
+            if math.isnan(value):
+                return both_readings(cell)
+            if each := marked.get(cell):
+                return f"{each.bound}{spelt(value)}"
+            return spelt(value)
+
+        return list(map(cache(spelling), cells, reading.values))
 
 
 def both_readings(cell: str) -> str:
-    found = numeral(cell)
+    found = quantity(cell)
     assert found is not None
-    return f"{spelt(found.value)} or {spelt(in_thousands(found))}"
+    return f"{spelt(found.number.value)} or {spelt(in_thousands(found.number))}"
 
 
-def _number(cell: str, value: float) -> str:
-    if cell.isdigit():
-        return str(cell)  # It may be a code, with leading zeros or more digits than a float has.
-    return both_readings(cell) if math.isnan(value) else spelt(value)
+def _without_codes(table: Table, codes: Mapping[int, set[str]]) -> Table:
+    columns = list(table.columns)
+    for at, keys in codes.items():
+        coded = {cell for cell in set(columns[at]) if label_key(cell) in keys}
+        columns[at] = ["" if cell in coded else cell for cell in columns[at]]
+    return replace(table, columns=columns)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal
 
 from dateutil.parser import parserinfo
@@ -15,6 +15,11 @@ _FIELD = r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?"
 _GAP = r"[-/., 年月년월]+"
 _DATE = re.compile(rf"{_FIELD}{_GAP}{_FIELD}{_GAP}(\d{{1,4}})[.日일]?{_TIME}", re.IGNORECASE)
 _MONTHS = parserinfo()
+
+DAY_ZERO = date(1899, 12, 30)
+"""What Excel counts days from, unless a workbook says otherwise."""
+# From 1990 to 2060. Smaller numbers could be today's dates as SAS, Stata or R count them.
+_DAY_NUMBERS = range(32_874, 58_441)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,15 @@ def written(cell: str) -> Written | None:
     hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour or 0)
     time = f" {hours:02}:{minute or '00'}:{seconds or '00'}".removesuffix(" 00:00:00")
     return Written(*readings, time) if any(readings) else None
+
+
+def numbered(cell: str, day_zero: date) -> Written | None:
+    """A date that a spreadsheet shows as its number, such as 45356, with or without a time."""
+    found = re.fullmatch(r"([0-9]{5})(?:[.,][0-9]+)?", cell)
+    if not found or int(found[1]) not in _DAY_NUMBERS:
+        return None
+    day = day_zero + timedelta(int(found[1]))
+    return Written(day, day, "")
 
 
 def order_of(column: Iterable[Written | None], stated: Order | None) -> Order | None:

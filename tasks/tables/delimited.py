@@ -10,7 +10,7 @@ from pathlib import Path
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import read_text, trimmed
-from thyroflow.tasks.tables.limits import check_shape
+from thyroflow.tasks.tables.limits import MAX_LINE_BYTES, MAX_PLACES, check_shape, check_spread
 from thyroflow.tasks.tables.output import unguarded
 from thyroflow.tasks.tables.raw_table import HEAD_ROWS, RawTable, Row, find_header
 
@@ -19,6 +19,7 @@ _FORCED_TEXT = re.compile(r'="([^"]*)"')  # How exports make Excel keep leading 
 
 
 def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) -> RawTable:
+    _check_lines(path)
     text, code_page = read_text(path, encoding)
     text = text.rstrip("\x1a")
     start = text[:_HEAD_CHARACTERS]
@@ -30,11 +31,32 @@ def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) ->
     position, _ = find_header(head, wanted)
     _, header = head[position]
     # Excel saves formatted rows and columns even when they are empty.
-    lines = sum(bool(line.strip(f'{delimiter}" \n')) for line in io.StringIO(text, newline=None))
+    lines = sum(bool(line.strip(f'{delimiter}" \r\n')) for line in _lines(text))
     check_shape(path.name, lines - position - 1, sum(map(bool, header)))
     return RawTable(
         path.name, header, [*head[position + 1 :], *rows], delimiter, code_page=code_page
     )
+
+
+def _check_lines(path: Path) -> None:
+    """From its bytes, a piece at a time, before any of it is held in memory."""
+    lines = length = 0
+    with path.open("rb") as file:
+        while piece := file.read(MAX_LINE_BYTES // 4):
+            ends = [at for at in map(piece.rfind, b"\n\r") if at >= 0]
+            length = len(piece) - max(ends) if ends else length + len(piece)
+            lines += max(map(piece.count, b"\n\r"))
+            check_spread(path.name, lines, 0)
+            if length > MAX_LINE_BYTES:
+                raise InputError(
+                    f"{path.name} line {lines + 1:,} has {length:,} or more bytes, and the limit "
+                    f"is {MAX_LINE_BYTES:,}. Check that it is a table, with a line for each case."
+                )
+
+
+def _lines(text: str) -> Iterator[str]:
+    # StringIO would take four bytes for each character.
+    return io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="")
 
 
 def _fit(start: str, delimiter: str, wanted: Collection[str]) -> tuple[int, int]:
@@ -50,25 +72,33 @@ def _fit(start: str, delimiter: str, wanted: Collection[str]) -> tuple[int, int]
 
 
 def _rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     trim = str.strip if text.isascii() else trimmed
     has_guards = "'" in text or '="' in text
-    number = line = 0
+    number = line = places = 0
     try:
         for number, cells in enumerate(reader, start=1):
             if reader.line_num > line + 1 and _swallows_rows(cells, delimiter):
-                number -= 1
-                raise csv.Error
+                raise _open_quote(name, number)
             line = reader.line_num
-            cells = list(map(trim, cells))
-            if any(cells):
+            if any(cells) and any(cells := list(map(trim, cells))):
+                if (places := places + len(cells)) > MAX_PLACES:
+                    check_spread(name, number, places)
                 yield number, [_plain(cell) for cell in cells] if has_guards else cells
     except csv.Error:
+        if reader.line_num > line + 1:
+            raise _open_quote(name, number + 1) from None
         raise InputError(
-            f'{name} row {number + 1}: a quotation mark (") opens a value that runs over the '
-            "rows below. Close or remove it."
+            f"{name} row {number + 1} has a cell of over {csv.field_size_limit():,} characters. "
+            "Shorten it, or remove its column."
         ) from None
+
+
+def _open_quote(name: str, row: int) -> InputError:
+    return InputError(
+        f'{name} row {row}: a quotation mark (") opens a value that runs over the rows below. '
+        "Close or remove it."
+    )
 
 
 def _swallows_rows(cells: list[str], delimiter: str) -> bool:

@@ -26,22 +26,32 @@ def read_parquet(path: Path) -> RawTable:
 
     content = path.read_bytes()
     try:
-        file = ParquetFile(pa.BufferReader(content))
-        about = file.metadata
+        about = ParquetFile(pa.BufferReader(content)).metadata
         check_shape(path.name, about.num_rows, about.num_columns)
         groups = (about.row_group(group) for group in range(about.num_row_groups))
         check_bytes(f"{path.name}, unpacked,", sum(group.total_byte_size for group in groups))
+        # As dictionaries, or a long text would be copied into every row that has it.
+        leaves = [about.schema.column(at).path for at in range(about.num_columns)]
+        file = ParquetFile(pa.BufferReader(content), read_dictionary=leaves)
         # Otherwise a blank turns whole numbers into floats, which rounds long IDs.
         frame = file.read().to_pandas(integer_object_nulls=True)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
+        if not content.startswith(b"PAR"):
+            cause = "it is in another format, whatever its name says"
+        elif isinstance(error, pa.ArrowNotImplementedError) or content.endswith(b"PARE"):
+            cause = "it is encrypted, or uses a type or compression that is not supported"
+        else:
+            cause = "it is damaged"
         raise InputError(
-            f"{path.name} cannot be read as Parquet: it is damaged or in another format. "
-            "Save it again."
+            f"{path.name} cannot be read as Parquet: {cause}. Save it again."
         ) from error
     return read_frame(frame, path.name)
 
 
 def _cells(column: pd.Series) -> list[str]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        texts = [*_cells(column.cat.categories.to_series()), ""]
+        return [texts[code] for code in column.cat.codes.tolist()]
     if column.dtype.kind in "iuf":
         codes, numbers = pd.factorize(column)
         texts = [*map(cell_of, numbers.to_numpy()), ""]

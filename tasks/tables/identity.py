@@ -2,13 +2,12 @@
 
 import hashlib
 import posixpath
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from thyroflow.tasks.core.text import folded, header_key
 from thyroflow.tasks.tables.cells import is_blank
 from thyroflow.tasks.tables.dates import written
-from thyroflow.tasks.tables.numerals import numeral
+from thyroflow.tasks.tables.numerals import numeral, plain_numbers
 
 
 def generated_ids(patients: Sequence[str], columns: Mapping[str, list[str]]) -> list[str]:
@@ -16,18 +15,21 @@ def generated_ids(patients: Sequence[str], columns: Mapping[str, list[str]]) -> 
     keyed = []
     for name in sorted(columns, key=lambda name: (header_key(name), name)):
         prefix = f"{header_key(name)}\x1f"
-        keys = {
-            cell: "" if is_blank(cell) else f"{prefix}{_key(cell)}\x1e"
-            for cell in set(columns[name])
-        }
-        keyed.append([keys[cell] for cell in columns[name]])
-    seen: Counter[str] = Counter()
+        cells = [cell for cell in set(columns[name]) if cell]
+        if (numbers := plain_numbers(cells)) is None:
+            keys = ["" if is_blank(cell) else f"{prefix}{_key(cell)}\x1e" for cell in cells]
+        else:
+            keys = [f"{prefix}{_number_key(number)}\x1e" for number in numbers]
+        by_cell = dict(zip(cells, keys, strict=True)) | {"": ""}
+        keyed.append(map(by_cell.__getitem__, columns[name]))
+    seen: dict[str, int] = {}
     names = []
-    for patient, *row in zip(patients, *keyed, strict=True):
-        digest = hashlib.sha256("".join(row).encode(errors="replace")).hexdigest()[:8]
+    rows = map("".join, zip(*keyed, strict=True)) if keyed else [""] * len(patients)
+    for patient, row in zip(patients, rows, strict=True):
+        digest = hashlib.sha256(row.encode(errors="replace")).hexdigest()[:8]
         name = f"{patient}-{digest}" if patient else digest
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+        seen[name] = count = seen.get(name, 0) + 1
+        names.append(name if count == 1 else f"{name}-{count}")
     return names
 
 
@@ -37,8 +39,11 @@ def _key(cell: str) -> str:
     Other rows settle which reading holds, and a case must keep its name when rows are added.
     """
     if found := numeral(cell):
-        value = found.value + 0.0
-        return f"{value / 1000 if value.is_integer() and 1e3 <= abs(value) < 1e6 else value:.15g}"
+        return _number_key(found.value)
     if (when := written(cell)) and (day := when.read("day-first")):
         return f"{day.year} {sorted((day.month, day.day))}{when.time}"
     return posixpath.normpath(folded(cell).strip('"').replace("\\", "/"))
+
+
+def _number_key(value: float) -> str:
+    return f"{value / 1000 if value.is_integer() and 1e3 <= abs(value) < 1e6 else value + 0.0:.15g}"

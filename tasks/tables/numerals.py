@@ -3,18 +3,20 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Literal, NamedTuple
 
 from thyroflow.tasks.tables.cells import Exact
 
 Mark = Literal[".", ","]
 
-_PLAIN = re.compile(r"[+-]?(?:\d+([.,])?\d*|([.,])\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_PLAIN = re.compile(r"[+-]?(?:\d++([.,])?\d*+|([.,])\d++)(?:[eE][+-]?\d+)?", re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d+))?")
+_DIGITS_AND_POINTS = re.compile(r"[0-9.eE+-]*")
 
 
 class Numeral(NamedTuple):
@@ -47,6 +49,21 @@ def numeral(cell: str) -> Numeral | None:
     return None
 
 
+def plain_numbers(cells: Collection[str]) -> list[float] | None:
+    """Each cell's `numeral` value, many times faster, if all are spelt as programs spell them."""
+    if not _DIGITS_AND_POINTS.fullmatch("".join(cells)):
+        return None
+    try:
+        values = list(map(float, cells))
+    except ValueError:
+        return None
+    return values if all(map(math.isfinite, values)) else None
+
+
+def non_numbers(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in filterfalse(_PLAIN.fullmatch, cells) if cell and not numeral(cell)]
+
+
 def _narrow(character: str) -> str:
     if character in "−–":
         return "-"
@@ -74,8 +91,11 @@ class Notation:
     def marks(self) -> set[str]:
         """The marks that are certainly decimal somewhere in the table."""
         texts = {cell for cell in self.cells() if type(cell) is not Exact}
-        found = (numeral(text) for text in texts if "." in text or "," in text)
-        return {each.decimal for each in found if each and each.decimal}
+        return {
+            mark
+            for mark in ".,"
+            if any((n := numeral(text)) and n.decimal == mark for text in texts if mark in text)
+        }
 
     def values(self, column: list[Numeral | None]) -> list[float | None]:
         """None where a cell is no number, and NaN where it can be read both ways."""

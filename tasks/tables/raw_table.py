@@ -3,9 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 from thyroflow.tasks.core.text import header_key
-from thyroflow.tasks.tables.numerals import numeral
+from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.tables.dates import DAY_ZERO
+from thyroflow.tasks.tables.numerals import non_numbers, numeral
+from thyroflow.tasks.tables.quantities import known_unit, quantity
 
 HEAD_ROWS = 50
 """How many filled rows are searched for the header."""
@@ -16,6 +20,7 @@ Row = tuple[int, list[str]]
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median)( ?:| ?\(.*\))?", re.I)
 _BELOW_SUMMARY = ("sd", "n", "count", "min", "max")
 """By themselves these could be a patient's initials or name."""
+_NO_ID = re.compile(r"\W*(units?|id|text|string|number|none)?\W*", re.I)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class RawTable:
     delimiter: str | None = None
     sheet: str | None = None
     code_page: str | None = None
+    day_zero: date = DAY_ZERO
 
 
 def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]:
@@ -35,7 +41,7 @@ def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]
 
     Where no row has any, it is the first row of names that is about as wide as the table.
     """
-    names = [{header_key(c) for c in cells if c and not numeral(c)} for _, cells in head]
+    names = [set(map(header_key, non_numbers(cells))) for _, cells in head]
     matches = [sum(key in wanted for key in keys) for keys in names]
     widths = sorted(sum(map(bool, cells)) for _, cells in head)
     wide = 0.75 * widths[len(widths) * 3 // 4]
@@ -43,7 +49,21 @@ def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]
     return best, matches[best]
 
 
-def without_footer(raw: RawTable) -> tuple[list[Row], list[int]]:
+def units_row(rows: list[Row], ids: Collection[int]) -> dict[int, str]:
+    """By position, the units in the first row, if it has no ID and no number of its own."""
+    first = rows[0][1] if rows else []
+    named = [cell for at, cell in enumerate(first) if at in ids and not is_blank(cell)]
+    if not all(map(_NO_ID.fullmatch, named)) or any(map(numeral, first)):
+        return {}
+    below = [cells for _, cells in rows[1:HEAD_ROWS]]
+    return {
+        at: unit
+        for at, cell in enumerate(first)
+        if (unit := known_unit(cell)) and any(at < len(c) and quantity(c[at]) for c in below)
+    }
+
+
+def without_footer(raw: RawTable, ids: Collection[int]) -> tuple[list[Row], list[int]]:
     """The rows of cases, and the numbers of the totals and remarks that follow them."""
     # Files that were joined repeat the header.
     rows = [row for row in raw.rows if any(row[1]) and row[1] != raw.header]
@@ -58,11 +78,25 @@ def without_footer(raw: RawTable) -> tuple[list[Row], list[int]]:
             or (len(filled) <= 2 and filled[0].endswith(":"))
             or (len(filled) == 1 and apart and words > 1)
         )
+        if not remark and _is_case(rows, position, ids):
+            break
         if remark or _SUMMARY.fullmatch(filled[0]):
             end = position
         elif filled[0].lower() not in _BELOW_SUMMARY:
             break
     return rows[:end], [number for number, _ in rows[end:]]
+
+
+def _is_case(rows: list[Row], position: int, ids: Collection[int]) -> bool:
+    """Whatever its first cell says: it has an ID after that, or a category of the rows above."""
+    _, *others = ((at, cell) for at, cell in enumerate(rows[position][1]) if cell)
+    above = [cells for _, cells in rows[max(0, position - HEAD_ROWS) : position]]
+    above = [cells for cells in above if not _SUMMARY.fullmatch(next(filter(None, cells)))]
+    return any(
+        at in ids or (cell.isalpha() and any(cells[at : at + 1] == [cell] for cells in above))
+        for at, cell in others
+        if not is_blank(cell) and cell.strip("-–")
+    )
 
 
 def misaligned(raw: RawTable, rows: list[Row]) -> dict[int, str]:

@@ -15,6 +15,7 @@ from thyroflow.tasks.tables.columns import IDS, NODULE_ID, Columns
 from thyroflow.tasks.tables.identity import generated_ids
 from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.outcomes import outcomes_of
+from thyroflow.tasks.tables.outlines import add_outlines
 from thyroflow.tasks.tables.paths import Locator
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ class Rows:
     def __init__(
         self, columns: Columns, extractor: Extractor, folder: Path | None, *, training: bool
     ) -> None:
+        if columns.schema.outlines:
+            add_outlines(columns, columns.schema.outlines)
         self.columns, self.schema, self.extractor = columns, columns.schema, extractor
         self.locator, self.training = Locator(folder), training
         self.inputs = [each for each in extractor.columns() if training or not each.training_only]
@@ -158,7 +161,22 @@ class Rows:
             rows[row] = {name: rows[row][name] for name in IDS}
         return rows
 
+    def _limits(self, name: str) -> Sequence[float | None]:
+        return self._numbers(name) if name in self.schema.ratios else self.columns.limits(name)
+
+    def _logarithms(self, name: str) -> Sequence[float | None]:
+        values = self._numbers(name)
+        for row, value in enumerate(values):
+            if value is not None and value <= 0:
+                cause = (
+                    f"{spelt(value)} has no logarithm. Give the limit of detection, as in <0.01."
+                )
+                self.columns.reject(row, name, cause)
+        return [math.log(value) if value and value > 0 else None for value in values]
+
     def _numbers(self, name: str) -> Sequence[float | None]:
+        if name in self.schema.logs:
+            return self._logarithms(self.schema.logs[name])
         if name not in self.schema.ratios:
             return self.columns.numbers(name)
         top, bottom = self.schema.ratios[name]
@@ -195,7 +213,7 @@ class Rows:
             if text is None and column.required:
                 self.columns.reject(row, name, "the cell is empty. Fill it in.")
         if column.kind == "number":
-            return self.columns.numbers(name)
+            return self.columns.numbers(name, bounds=False)
         read = (
             [self._file(row, name, t) for row, t in enumerate(texts)] if column.is_file else texts
         )
@@ -214,7 +232,7 @@ class Rows:
             return self.blank
         if not strata.cuts:
             return self._labels(strata.column)
-        return [None if x is None else strata.label(x) for x in self._numbers(strata.column)]
+        return [None if x is None else strata.label(x) for x in self._limits(strata.column)]
 
     def _ineligible(self, strata: Sequence[str | None]) -> dict[int, str]:
         def judged(row: int, value: Value) -> bool:
@@ -226,8 +244,13 @@ class Rows:
         for name, rule in self.schema.eligible.items():
             read: Sequence[Value]
             if isinstance(rule, Range):
-                read, covered = self._numbers(name), str(rule)
-                outside = [x is None or x not in rule for x in self._numbers(name)]
+                numbers, limits, covered = self._numbers(name), self._limits(name), str(rule)
+                outside = [x is None or x not in rule for x in limits]
+                cells = self.columns.cells(name) if limits != numbers else []
+                read = [
+                    x if x == limit else cells[row]
+                    for row, (x, limit) in enumerate(zip(numbers, limits, strict=True))
+                ]
             else:
                 read, covered = self.columns.labels(name, rule), listed(rule)
                 outside = [label not in rule for label in read]

@@ -1,22 +1,21 @@
 """The one reader of every table: cohorts, cases to score and outcomes."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice, zip_longest
+from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
-from thyroflow.tasks.core.errors import InputError, printable
-from thyroflow.tasks.core.text import header_key
+from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.text import header_key, listed
 from thyroflow.tasks.tables.delimited import read_delimited
 from thyroflow.tasks.tables.frames import read_frame, read_parquet
-from thyroflow.tasks.tables.limits import check_bytes
-from thyroflow.tasks.tables.raw_table import RawTable, misaligned, without_footer
+from thyroflow.tasks.tables.limits import check_bytes, check_shape
+from thyroflow.tasks.tables.raw_table import RawTable, Row, misaligned, units_row, without_footer
+from thyroflow.tasks.tables.redcap import joined_forms
+from thyroflow.tasks.tables.text_table import Table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".parquet")
 """What marks a file as a table. One that is named outright may also end in .txt."""
@@ -26,92 +25,57 @@ Source: TypeAlias = Path | pd.DataFrame
 _UNNAMED = re.compile(r"|Unnamed: \d+")
 
 
-@dataclass(frozen=True)
-class Table:
-    """Named columns of text."""
-
-    name: str
-    headers: Sequence[str]
-    columns: Sequence[list[str]]
-    rows: Sequence[int]
-    """Each row's number, as a spreadsheet shows it."""
-    delimiter: str | None = None
-    sheet: str | None = None
-    faults: Mapping[int, str] = field(default_factory=dict)
-    """Why a row's cells cannot be trusted, by its position."""
-    footer: Sequence[int] = ()
-    """The numbers of the rows that were left out as totals or remarks."""
-    code_page: str | None = None
-    """What a text file that is not Unicode was read with."""
-
-    @property
-    def encoding_hint(self) -> str:
-        """For a message about headers or labels, after a space; empty if none can be garbled."""
-        if self.code_page is None:
-            return ""
-        return (
-            f" The table is not UTF-8 and was read as {self.code_page}. If its text is garbled, "
-            'set encoding under [cohort], as in encoding = "cp949".'
-        )
-
-    def place(self, position: int) -> str:
-        return f"{printable(self.name)} row {self.rows[position]}"
-
-    def matches(self, header: str) -> list[int]:
-        """The positions of the columns so named, or else so named in another case or spacing."""
-        alike = self._by_key.get(header_key(header), [])
-        return [each for each in alike if self.headers[each] == header] or alike
-
-    def differ(self, positions: list[int]) -> bool:
-        """Whether these columns are more than copies of one another."""
-        return any(self.columns[other] != self.columns[positions[0]] for other in positions[1:])
-
-    def without_faults(self, but: Collection[int]) -> Self:
-        """Blank where a row is out of line, lest a name that slipped be taken for a category."""
-        columns = [
-            cells if at in but else ["" if n in self.faults else c for n, c in enumerate(cells)]
-            for at, cells in enumerate(self.columns)
-        ]
-        return replace(self, columns=columns)
-
-    @cached_property
-    def _by_key(self) -> Mapping[str, list[int]]:
-        positions = defaultdict(list)
-        for position, header in enumerate(self.headers):
-            positions[header_key(header)].append(position)
-        return positions
-
-
 def read_table(
     source: Source,
     wanted: Sequence[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
+    ids: Sequence[str] = (),
 ) -> Table:
-    """The `wanted` headers tell the header from a title, and the cases from other sheets."""
-    if isinstance(source, pd.DataFrame):
-        raw = read_frame(source, "the table")
-        rows, footer = raw.rows, list[int]()
-    else:
-        raw = _read_file(source, set(map(header_key, wanted)), sheet, encoding)
-        rows, footer = without_footer(raw)
+    """The `wanted` headers tell the header from a title, and the cases from other sheets.
+
+    The `ids` tell a case from a row of units or totals.
+    """
+    keys, id_keys = set(map(header_key, wanted)), set(map(header_key, ids))
+    is_frame = isinstance(source, pd.DataFrame)
+    raw = read_frame(source, "the table") if is_frame else _read_file(source, keys, sheet, encoding)
+    id_positions = [at for at, header in enumerate(raw.header) if header_key(header) in id_keys]
+    rows, footer = (raw.rows, []) if is_frame else without_footer(raw, id_positions)
+    notes = [f"Left out as totals or remarks: row {listed(map(str, footer))}."] if footer else []
+    if units := units_row(rows, id_positions or [0]):
+        notes.append(f"Row {rows[0][0]} is read as the units of its columns.")
+        rows = rows[1:]
     if not rows:
         raise InputError(f"{raw.name} has no rows under its header. Add a row for each case.")
-    columns = zip_longest(raw.header, *(cells for _, cells in rows), fillvalue="")
-    named = [
-        column for column in islice(columns, len(raw.header)) if not _UNNAMED.fullmatch(column[0])
-    ]
-    return Table(
+    named = [at for at, header in enumerate(raw.header) if not _UNNAMED.fullmatch(header)]
+    check_shape(raw.name, len(rows), len(named))
+    table = Table(
         raw.name,
-        [" ".join(column[0].split()) for column in named],
-        [list(column[1:]) for column in named],
+        [" ".join(raw.header[at].split()) for at in named],
+        _columns(rows, named),
         [number for number, _ in rows],
         raw.delimiter,
         raw.sheet,
         misaligned(raw, rows),
-        footer,
+        notes,
         raw.code_page,
+        {new: units[at] for new, at in enumerate(named) if at in units},
+        raw.day_zero,
     )
+    if not raw.delimiter:  # These formats store a text once, however many cells hold it.
+        check_bytes(f"{raw.name}, unpacked,", sum(sum(map(len, each)) for each in table.columns))
+    return joined_forms(table, keys)
+
+
+def _columns(rows: list[Row], positions: list[int]) -> list[list[str]]:
+    lines = [cells for _, cells in rows]
+    shortest = min(map(len, lines))
+    return [
+        list(map(itemgetter(at), lines))
+        if at < shortest
+        else [cells[at] if at < len(cells) else "" for cells in lines]
+        for at in positions
+    ]
 
 
 def _read_file(path: Path, wanted: set[str], sheet: str | None, encoding: str | None) -> RawTable:

@@ -94,11 +94,6 @@ def test_an_empty_id_rejects_its_case(tmp_path, name):
     assert case_from_cells(cohort.cases[1].cells, "", cohort.schema, Clinical(), None).problem
 
 
-def test_ids_that_look_alike_are_noted_by_row(tmp_path):
-    (note,) = cohort_of(tmp_path).notes
-    assert note.endswith("count as different patients: rows 2 and 3.")
-
-
 def test_mapped_columns_also_answer_to_their_names_later(tmp_path):
     table = renamed("age", "Alter", renamed("patient_id", "MRN"))
     settings = COHORT + '[cohort.columns]\npatient_id = "mrn"\nage = "Alter"'
@@ -164,8 +159,10 @@ def test_numbers_or_categories(tmp_path, cells, is_category):
 def test_names_and_numbers_with_units_are_not_categories(tmp_path):
     names = large(who=[f"name {number}" for number in range(60)])
     assert "60 different values" in refusal(cohort_of, tmp_path, names, 'covariates = "*"')
-    sizes = large(size=[f"{size} mm" for size in range(15)] * 4)
-    assert 'units, such as "0 mm"' in refusal(cohort_of, tmp_path, sizes, 'covariates = "*"')
+    sizes = large(size=[f"{size} {unit}" for size in range(10) for unit in ("mm", "cm")] * 3)
+    assert 'units, such as "9 mm", "9 cm"' in refusal(
+        cohort_of, tmp_path, sizes, 'covariates = "*"'
+    )
     assert cohort_of(tmp_path, sizes, 'covariates = "*"\ncategorical = "size"').schema.categorical
 
 

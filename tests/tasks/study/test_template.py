@@ -74,7 +74,7 @@ def test_what_is_no_covariate_is_left_out(tmp_path):
         *("age", "sex", "size_mm", "tirads", "neutrophils", "lymphocytes", "platelets"),
         'TSH "mU/L"',
     )
-    assert "stage (all but equals the outcome)" in path.read_text("utf-8").replace("\n##", "")
+    assert "stage (gives the outcome away" in path.read_text("utf-8").replace("\n##", "")
 
 
 def test_an_unclear_label_or_outcome_is_left_to_the_user(tmp_path):

@@ -86,7 +86,7 @@ def test_a_table_that_contradicts_decimal_is_not_forced(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "cell", ["<0.01", "unknown", "2.5 mU/L", "45%", "inf", "1e999", "1_0", "10²", "1,2,3", "#REF!"]
+    "cell", ["<", "unknown", "2.5 mU/L", "45%", "inf", "1e999", "1_0", "10²", "1,2,3", "#REF!"]
 )
 def test_a_cell_that_is_no_number_rejects_its_case(tmp_path, cell):
     cohort = cohort_of(tmp_path, with_column("tsh", [1.5, cell, 2, 3, 4]))
@@ -137,7 +137,7 @@ def test_a_short_year_in_front_is_not_taken_for_a_day(tmp_path):
     assert "first or last" in refusal(dates, tmp_path, ["24.03.05", "24.04.17", "25.01.09"])
 
 
-@pytest.mark.parametrize("cell", ["2024-02-30", "45356", "spring", None])
+@pytest.mark.parametrize("cell", ["2024-02-30", "23440", "spring", None])
 def test_a_cohort_case_without_a_date_is_rejected(tmp_path, cell):
     table = with_column("exam", [cell, *["2024-03-05"] * 4])
     cases = cohort_of(tmp_path, table, COHORT + BY_DATE).cases
