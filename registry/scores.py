@@ -47,6 +47,8 @@ class ScoreRecord(StudyRow):
     reason_code: Mapped[ReasonCode | None] = mapped_column(Code(ReasonCode))
     risk: Mapped[float | None]
     raw_risk: Mapped[float | None]
+    risk_of: Mapped[str] = mapped_column(server_default="")
+    trained_on: Mapped[bool | None]
     eligible: Mapped[bool]
     cache_key: Mapped[str | None]
     thresholds: Mapped[dict[str, float]] = mapped_column(Json)
