@@ -29,12 +29,18 @@ class Tile:
 
 
 def render_page(
-    title: str, lead: str, sections: Sequence[Section], pictures: Sequence[Overlay] = ()
+    title: str,
+    lead: str,
+    sections: Sequence[Section],
+    pictures: Sequence[Overlay] = (),
+    *,
+    opening: Sequence[Overlay] = (),
 ) -> str:
-    """More than a dozen pictures become a contact sheet of small ones."""
+    """`opening` stands above the sections and `pictures` below, small if over a dozen."""
     many = len(pictures) > _FEW_PICTURES
     embedded = [(picture.caption, _jpeg_address(picture, small=many)) for picture in pictures]
-    return render("page.html", title, lead, sections, pictures=embedded, many=many)
+    first = [(picture.caption, _jpeg_address(picture, small=False)) for picture in opening]
+    return render("page.html", title, lead, sections, pictures=embedded, many=many, opening=first)
 
 
 def render(
@@ -42,7 +48,9 @@ def render(
 ) -> str:
     filled = [section for section in sections if section.blocks]
     page = _templates().get_template(template)
-    return page.render({"pictures": ()} | values, title=title, lead=lead, sections=filled)
+    return page.render(
+        {"pictures": (), "opening": ()} | values, title=title, lead=lead, sections=filled
+    )
 
 
 @cache
