@@ -1,5 +1,6 @@
 """How good the calls are at one threshold, and what acting on them would gain."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,3 +46,13 @@ def net_benefit(outcome: Bools, risk: Floats, patients: Ints, threshold: float) 
     """TP/n − FP/n × t/(1 − t)"""
     gains = np.where(outcome, 1, -threshold / (1 - threshold)) * (risk >= threshold)
     return mean_interval(gains, patients)
+
+
+def predictive_values(
+    sensitivity: float, specificity: float, prevalence: float
+) -> tuple[float, float]:
+    """(PPV, NPV) by Bayes' rule. NaN where there would be no such call."""
+    hits = sensitivity * prevalence, specificity * (1 - prevalence)
+    errors = (1 - specificity) * (1 - prevalence), (1 - sensitivity) * prevalence
+    ppv, npv = (h / (h + e) if h + e else math.nan for h, e in zip(hits, errors, strict=True))
+    return ppv, npv

@@ -40,3 +40,13 @@ def share_interval(hits: Bools, patients: Ints) -> Estimate:
 def _variance_of_mean(values: Floats, patients: Ints) -> float:
     deviations = patient_sums(values - values.mean(), patients)
     return float(deviations @ deviations) / len(values) ** 2
+
+
+def design_effect(values: Floats, in_group: Bools, patients: Ints) -> float:
+    """How much patients with several cases inflate the variance of a difference of two means.
+
+    It is exactly 1 where each patient has one case, and is never taken to be less.
+    """
+    terms = (in_group - in_group.mean()) * (values - values.mean())
+    sums = patient_sums(terms, patients)
+    return max(float(sums @ sums / (terms @ terms)), 1.0) if terms.any() else 1.0

@@ -26,6 +26,8 @@ class Estimate:
     def __format__(self, spec: str) -> str:
         """`f"{estimate:.2f}"` is "0.85 (0.79 to 0.91)"."""
         value, low, high = (shown(n, spec or ".2f") for n in (self.value, self.low, self.high))
+        if math.isinf(self.value):
+            return f"{low} or more" if self.value > 0 else f"{high} or less"
         return value if math.isnan(self.low) else f"{value} ({low} to {high})"
 
 

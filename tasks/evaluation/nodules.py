@@ -7,8 +7,7 @@ import numpy as np
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
 from thyroflow.tasks.core.learner import OutOfFold
-
-NODULE_ID = "nodule_id"
+from thyroflow.tasks.tables.columns import NODULE_ID
 
 
 def nodules_of(cases: Sequence[Case]) -> Ints:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.evaluation.clusters import design_effect
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.report.figures import p_value
 from thyroflow.tasks.report.sections import Table
@@ -21,8 +22,7 @@ _MOST_LEVELS = 8
 class _Group:
     label: str
     cases: pd.DataFrame
-    patients: pd.DataFrame
-    """One case of each patient, for tests that take their rows to be independent."""
+    """Indexed by patient."""
 
 
 def baseline_tables(training: Labelled | None, validation: Labelled) -> list[Table]:
@@ -44,13 +44,11 @@ def baseline_tables(training: Labelled | None, validation: Labelled) -> list[Tab
     patients = pd.Series(2 * np.concatenate([split.patients for split in splits]) + trained)
 
     def group(label: str, rows: Bools) -> _Group:
-        # Not the first case: tables often list a patient's nodules by size or by side.
-        drawn = patients[rows].sample(frac=1, random_state=0).drop_duplicates().index
-        return _Group(f"{label} ({rows.sum():,} cases)", cases[rows], cases.loc[drawn])
+        return _Group(f"{label} ({rows.sum():,} cases)", cases.set_index(patients)[rows])
 
     note = "Mean ± SD, median (quartiles) or cases (%)."
     if patients.duplicated().any():
-        note += " Tests take one random case of each patient."
+        note += " Tests use all these cases, and allow for patients with several."
     if len(covariates) > len(names):
         note += f" These are the first {len(names)} of {len(covariates):,} covariates."
     pairs = {"outcome": (group("Negative", ~outcome), group("Positive", outcome))}
@@ -66,12 +64,25 @@ def baseline_tables(training: Labelled | None, validation: Labelled) -> list[Tab
     ]
 
 
+def by_outcome(cases: Labelled, names: Sequence[str], caption: str) -> Table:
+    """Any of the table's columns, described and tested as in the baseline table."""
+    table = cases.data.table[list(names)].set_index(cases.patients)
+    pair = [
+        _Group(f"{label} ({rows.sum():,} cases)", table[rows])
+        for label, rows in (("Negative", ~cases.outcome), ("Positive", cases.outcome))
+    ]
+    return Table(
+        caption=caption,
+        header=("Feature", *(each.label for each in pair), "p", "Test"),
+        rows=tuple(row for name in names for row in _rows(name, table[name], pair)),
+    )
+
+
 def _rows(name: str, column: "pd.Series", groups: Sequence[_Group]) -> Iterator[tuple[str, ...]]:
     described = [group.cases[name].dropna() for group in groups]
-    tested = [group.patients[name].dropna() for group in groups]
     numeric = pd.api.types.is_numeric_dtype(column)
     if numeric and column.nunique() > 2:
-        p, test = _compare_numbers(*(values.to_numpy(float) for values in tested))
+        p, test = _compare_numbers(*described)
         yield (name, *(_summary(values, test == "Welch t") for values in described), p, test)
     else:
         counts = column.value_counts()
@@ -86,7 +97,7 @@ def _rows(name: str, column: "pd.Series", groups: Sequence[_Group]) -> Iterator[
             for label, row in zip(labels, cells, strict=True)
             if row.any()
         ]
-        result = _compare_counts(_tally(tested, levels))
+        result = _compare_counts(cells, _count_effect(described, levels))
         if numeric and len(rows) == 2:
             yield (f"{name} = {rows[1][0]}", *rows[1][1:], *result)
         else:
@@ -104,24 +115,49 @@ def _tally(groups: Sequence["pd.Series"], levels: Sequence[object]) -> Ints:
     return np.vstack([counts, np.array([len(values) for values in groups]) - counts.sum(0)])
 
 
-def _compare_numbers(first: Floats, second: Floats) -> tuple[str, str]:
+def _effect(groups: Sequence["pd.Series"], values: Floats) -> float:
+    """The design effect of `values`, which run through the first group and then the second."""
+    first, second = groups
+    patients = np.concatenate([first.index, second.index])
+    return design_effect(values, np.arange(len(values)) < len(first), patients)
+
+
+def _count_effect(groups: Sequence["pd.Series"], levels: Sequence[object]) -> float:
+    """Rao and Scott's first-order correction: a weighted mean of the levels' design effects."""
+    labels = np.concatenate([values.to_numpy(object) for values in groups])
+    members = [rows for level in levels if (rows := labels == level).any() and not rows.all()]
+    if not members:
+        return 1.0
+    effects = [_effect(groups, rows.astype(float)) for rows in members]
+    return float(np.average(effects, weights=[1 - rows.mean() for rows in members]))
+
+
+def _compare_numbers(first: "pd.Series", second: "pd.Series") -> tuple[str, str]:
     if min(len(first), len(second)) < 3:
         return "", ""
+    samples = first.to_numpy(float), second.to_numpy(float)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*N > 5000")
-        normal = all(np.ptp(x) and stats.shapiro(x).pvalue > 0.05 for x in (first, second))
+        normal = all(np.ptp(x) and stats.shapiro(x).pvalue > 0.05 for x in samples)
+    values = np.concatenate(samples)
     if normal:
-        return p_value(stats.ttest_ind(first, second, equal_var=False).pvalue), "Welch t"
-    return p_value(stats.mannwhitneyu(first, second).pvalue), "Mann-Whitney"
+        p, test = stats.ttest_ind(*samples, equal_var=False).pvalue, "Welch t"
+    else:
+        p, test = stats.mannwhitneyu(*samples).pvalue, "Mann-Whitney"
+        values = stats.rankdata(values)
+    z = stats.norm.isf(max(p, 1e-300) / 2) / np.sqrt(_effect((first, second), values))
+    return p_value(2 * stats.norm.sf(z)), test
 
 
-def _compare_counts(counts: Ints) -> tuple[str, str]:
+def _compare_counts(counts: Ints, effect: float) -> tuple[str, str]:
+    """The counts are divided by the design effect, to what independent cases they are worth."""
     counts = counts[counts.any(axis=1)]
     if len(counts) < 2 or not counts.any(axis=0).all():
         return "", ""
-    chi_squared = stats.chi2_contingency(counts)
+    chi_squared = stats.chi2_contingency(counts / effect)
     if chi_squared.expected_freq.min() >= 5:
         return p_value(chi_squared.pvalue), "chi-squared"
+    counts = np.where(counts, np.maximum(np.rint(counts / effect), 1), 0).astype(int)
     if len(counts) == 2:
         return p_value(stats.fisher_exact(counts).pvalue), "Fisher"
     method = stats.MonteCarloMethod(rng=np.random.default_rng(0))

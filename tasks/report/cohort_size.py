@@ -30,7 +30,7 @@ def cohort_size(training: Labelled, out_of_fold: OutOfFold, parameters: int) -> 
     if not enough:
         text += (
             " Expect the model to change when patients are added. The validation figures above "
-            "hold all the same, since they come from other patients."
+            "hold all the same, since no patient was judged by a model that had seen them."
         )
     table = Table(
         caption=(

@@ -36,7 +36,8 @@ def discrimination(
     others = dict(evidence.compared)
     if evidence.champion:
         others["champion"] = evidence.champion.risk
-    splits = [_Split("validation", "", evidence.cases, evidence.risk, evidence.served, others)]
+    judged = "cross-validation" if evidence.cross_validated else "validation"
+    splits = [_Split(judged, "", evidence.cases, evidence.risk, evidence.served, others)]
     text = (
         "The AUC is the chance that a positive case gets a higher risk than a negative one: "
         "0.5 is a coin toss and 1 is perfect."
@@ -73,9 +74,8 @@ def discrimination(
     tables = [Table(caption=caption, header=header, rows=tuple(rows))] if rows else []
     if len(drawn) < len(splits):
         text += " A curve needs served cases of both outcomes."
-    return Topic(
-        Section(title="Discrimination", blocks=(Text(text=text), *drawn, *tables)), metrics
-    )
+    blocks = (Text(text=text), *drawn, *_by_stratum(evidence), *tables)
+    return Topic(Section(title="Discrimination", blocks=blocks), metrics)
 
 
 def _compare(split: _Split, metrics: dict[str, float]) -> list[tuple[Cell, ...]]:
@@ -97,16 +97,39 @@ def _compare(split: _Split, metrics: dict[str, float]) -> list[tuple[Cell, ...]]
 
 
 def _curves(split: _Split) -> Figure:
-    fig, ax = figures.new_figure(height=4.5)
-    ax.plot([0, 1], [0, 1], color=figures.GREY, linewidth=0.8, linestyle=":")
+    models = {"this version": split.risk, **split.others}
+    lines = {name: np.where(split.served, risk, np.nan) for name, risk in models.items()}
+    whom = "training cases, each from models that never saw its patient"
+    caption = f"ROC curve of the {whom if split.prefix else 'validation cases'}."
+    return _draw(split.cases, lines, "model", split.name, caption)
+
+
+def _by_stratum(evidence: Evidence) -> list[Figure]:
+    strata = {
+        name: rows
+        for name, rows in evidence.strata().items()
+        if len(set(evidence.cases.outcome[rows & ~np.isnan(evidence.risk)])) == 2
+    }
+    largest = sorted(strata, key=lambda name: -strata[name].sum())[: len(figures.COLOURS)]
+    lines = {n: np.where(rows, evidence.risk, np.nan) for n, rows in strata.items() if n in largest}
+    caption = "ROC curves of the validation cases in each stratum, served or not."
+    caption += figures.of_all(len(lines), len(strata), "largest")
+    return [_draw(evidence.cases, lines, "stratum", "by stratum", caption)] if lines else []
+
+
+def _draw(
+    cases: Labelled, lines: Mapping[str, Floats], kind: str, title: str, caption: str
+) -> Figure:
+    """A curve for each of `lines`, over the cases that are not NaN in it."""
+    fig, ax = figures.roc_figure()
     numbers = []
-    for index, (name, risk) in enumerate({"this version": split.risk, **split.others}.items()):
-        rows = split.served & ~np.isnan(risk)
-        outcome = split.cases.outcome[rows]
+    for index, (name, risk) in enumerate(lines.items()):
+        rows = ~np.isnan(risk)
+        outcome = cases.outcome[rows]
         if len(set(outcome)) < 2:
             continue
         curve = roc(outcome, risk[rows])
-        auc = auc_interval(outcome, risk[rows], split.cases.patients[rows])
+        auc = auc_interval(outcome, risk[rows], cases.patients[rows])
         ax.plot(
             1 - curve.specificity,
             curve.sensitivity,
@@ -116,10 +139,7 @@ def _curves(split: _Split) -> Figure:
             zorder=2 if index else 3,
         )
         columns = {"sensitivity": curve.sensitivity, "specificity": curve.specificity}
-        numbers.append(pd.DataFrame({"model": name, "threshold": curve.thresholds, **columns}))
-    ax.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
-    ax.set_title(split.name.capitalize(), fontsize=11)
+        numbers.append(pd.DataFrame({kind: name, "threshold": curve.thresholds, **columns}))
+    ax.set_title(title.capitalize(), fontsize=11)
     ax.legend(title="AUC (95% interval)", loc="lower right", **figures.LEGEND)
-    whom = "training cases, each from models that never saw its patient"
-    caption = f"ROC curve of the {whom if split.prefix else 'validation cases'}."
-    return figures.finish(fig, f"roc-{split.name.replace(' ', '-')}", caption, pd.concat(numbers))
+    return figures.finish(fig, f"roc-{title.replace(' ', '-')}", caption, pd.concat(numbers))

@@ -149,6 +149,13 @@ def row_figure(labels: Sequence[str], xlabel: str) -> "tuple[Drawing, Axes]":
     return fig, ax
 
 
+def roc_figure() -> "tuple[Drawing, Axes]":
+    fig, ax = new_figure(height=4.5)
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle=":")
+    ax.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
+    return fig, ax
+
+
 def of_all(shown: int, total: int, which: str) -> str:
     """A sentence for the caption, after a space, where rows were left out."""
     return f" Shown are the {shown} of {total:,} {which}." if shown < total else ""

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.core.dataset import Bools, Floats
+from thyroflow.tasks.core.dataset import Bools, Floats, Labelled
+from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.auc import auc_interval, patients_by_outcome
 from thyroflow.tasks.evaluation.calls import Calls, judge_calls
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.thresholds import Point, Thresholds
 from thyroflow.tasks.report import figures
+from thyroflow.tasks.report.calls_elsewhere import f1_curve, other_prevalences, simpler_models
 from thyroflow.tasks.report.sections import Cell, Figure, Section, Table, Text, Topic, flat
 
 _SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
@@ -19,17 +21,30 @@ _COUNTS = ("true_positives", "false_positives", "false_negatives", "true_negativ
 _MOST_DRAWN = 12
 
 
-def calls_of(evidence: Evidence, thresholds: Thresholds, rule: str, rows: Bools) -> Calls:
-    """The calls on the served cases among `rows`, each at its own stratum's threshold."""
+def call_of(evidence: Evidence, thresholds: Thresholds, rule: str) -> Bools:
+    """Each case's call: at its stratum's threshold or, under cross-validation, at its fold's."""
     strata = evidence.cases.data.strata
-    each = map(thresholds.of, [None] * len(rows) if strata is None else strata)
-    threshold = np.array([np.nan if found is None else found[rule] for found in each])
+    each = (
+        evidence.thresholds
+        if evidence.cross_validated
+        else map(thresholds.of, [None] * len(evidence.risk) if strata is None else strata)
+    )
+    return evidence.risk >= np.array([found[rule] if found else np.nan for found in each])
+
+
+def calls_of(evidence: Evidence, thresholds: Thresholds, rule: str, rows: Bools) -> Calls:
+    """The calls on the served cases among `rows`."""
     rows = rows & evidence.served
-    outcome, risk, patients = evidence.of(rows)
-    return judge_calls(outcome, risk >= threshold[rows], patients)
+    outcome, _, patients = evidence.of(rows)
+    return judge_calls(outcome, call_of(evidence, thresholds, rule)[rows], patients)
 
 
-def operating_points(evidence: Evidence, thresholds: Thresholds) -> Topic:
+def operating_points(
+    evidence: Evidence,
+    thresholds: Thresholds,
+    training: Labelled | None,
+    out_of_fold: OutOfFold | None,
+) -> Topic:
     divided = thresholds.strata is not None
     groups = {"": evidence.served} | (evidence.strata() if divided else {})
     metrics: dict[str, float] = {}
@@ -56,6 +71,8 @@ def operating_points(evidence: Evidence, thresholds: Thresholds) -> Topic:
         "A call is positive when the risk is at or above the threshold. "
         f"The rule {thresholds.rules[0]} makes the call."
     )
+    if evidence.cross_validated:
+        text += " Each case was called at the threshold that was learnt without its fold."
     blocks: list[Text | Table | Figure] = [Text(text=text)]
     if rows:
         caption = (
@@ -65,6 +82,11 @@ def operating_points(evidence: Evidence, thresholds: Thresholds) -> Topic:
         shares = ("Sensitivity", "Specificity", "PPV", "NPV", "Accuracy")
         header = (*place, "TP", "FP", "FN", "TN", *shares)
         blocks.append(Table(caption=caption, header=header, rows=tuple(rows)))
+        if training is not None and out_of_fold is not None and not evidence.cross_validated:
+            blocks += simpler_models(evidence, training, out_of_fold, thresholds.rules[0])
+        blocks += other_prevalences(
+            calls_of(evidence, thresholds, thresholds.rules[0], evidence.served)
+        )
     if chosen := tuple(_chosen(thresholds)):
         header = (
             *place,
@@ -79,6 +101,8 @@ def operating_points(evidence: Evidence, thresholds: Thresholds) -> Topic:
         blocks.append(_strata(evidence, thresholds, metrics))
     if not np.isnan(evidence.risk).all():
         blocks.append(_risks(evidence, thresholds))
+    if training is not None and out_of_fold is not None:
+        blocks += f1_curve(training, out_of_fold, thresholds)
     title = "Thresholds and strata" if divided else "Thresholds"
     return Topic(Section(title=title, blocks=tuple(blocks)), metrics)
 

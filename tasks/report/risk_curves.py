@@ -83,7 +83,7 @@ def _calibration_curve(outcome: Bools, risk: Floats, patients: Ints, found: Cali
         clip_on=False,
     )
     ax.set(ylabel="Share positive", xlim=(0, 1), ylim=(0, 1))
-    fit = f"intercept {shown(found.intercept.value)}, slope {shown(found.slope.value)}"
+    fit = f"intercept {shown(found.intercept.value)}, slope {found.slope:.2f}".partition(" (")[0]
     ax.set_title(f"Calibration: {fit}", fontsize=11)
     ax.legend(loc="best", **figures.LEGEND)
     for rows, sign, colour, label in (

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
 from thyroflow.tasks.evaluation.estimate import Estimate
 
 Cell = str | int | float | None
+
+_EMPTY = (None, "", "n/a")
 
 
 class _Block(BaseModel):
@@ -26,6 +28,13 @@ class Table(_Block):
     header: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
 
+    def without_empty_columns(self) -> Self:
+        columns = enumerate(zip(*self.rows, strict=True))
+        kept = [at for at, cells in columns if any(cell not in _EMPTY for cell in cells)]
+        header = tuple(self.header[at] for at in kept)
+        rows = tuple(tuple(row[at] for at in kept) for row in self.rows)
+        return self.model_copy(update={"header": header, "rows": rows}) if kept else self
+
 
 class Figure(_Block):
     kind: Literal["figure"] = "figure"
@@ -41,6 +50,11 @@ class Figure(_Block):
 class Section(_Block):
     title: str
     blocks: tuple[Text | Table | Figure, ...]
+
+    def without_empty_columns(self) -> Self:
+        """What these cases cannot show, such as a spread from one repeat, gets no column."""
+        blocks = [b.without_empty_columns() if isinstance(b, Table) else b for b in self.blocks]
+        return self.model_copy(update={"blocks": tuple(blocks)})
 
 
 @dataclass(frozen=True)

@@ -2,71 +2,47 @@
 
 import json
 import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-
 from thyroflow.tasks.core.dataset import Labelled
-from thyroflow.tasks.core.learner import OutOfFold
 from thyroflow.tasks.evaluation.estimate import Estimate, shown
-from thyroflow.tasks.evaluation.evidence import Evidence
-from thyroflow.tasks.evaluation.options import Limits
-from thyroflow.tasks.evaluation.thresholds import Thresholds
-from thyroflow.tasks.evaluation.verdict import GateResult
+from thyroflow.tasks.evaluation.options import Limits, loosened
 from thyroflow.tasks.report.baseline import baseline_tables
+from thyroflow.tasks.report.checklist import paper_section
 from thyroflow.tasks.report.cohort_size import cohort_size
+from thyroflow.tasks.report.comparators import comparators
 from thyroflow.tasks.report.discrimination import discrimination
-from thyroflow.tasks.report.operating_points import calls_of, operating_points
+from thyroflow.tasks.report.files import write_figures_and_tables
+from thyroflow.tasks.report.operating_points import call_of, calls_of, operating_points
 from thyroflow.tasks.report.page import Tile, render
+from thyroflow.tasks.report.patient_flow import abstentions_table, flow_diagram, missing_values
 from thyroflow.tasks.report.risk_curves import risk_curves
-from thyroflow.tasks.report.sections import Figure, Section, Table, Topic
-from thyroflow.tasks.tables.output import write_table
+from thyroflow.tasks.report.sections import Section, Table, Topic, flat
+from thyroflow.tasks.report.subgroups import subgroups
+from thyroflow.tasks.report.validation_run import Validation
 
-
-@dataclass(frozen=True)
-class Validation:
-    study: str
-    version: int
-    method: str
-    learner: str
-    cohort: str
-    """Such as "the hold-out"."""
-    synthetic: bool
-    judgement: GateResult
-    limits: Limits
-    evidence: Evidence
-    thresholds: Thresholds
-    counts: Mapping[str, int]
-    """The flow of patients, in order."""
-    looks: int
-    """Versions tried on this cohort, this one included."""
-    notes: Sequence[str]
-    """Warnings for the first screen."""
-    training: Labelled | None
-    out_of_fold: OutOfFold | None
-    """With `training`, None where an existing version meets another cohort."""
-    parameters: int
-    """Candidate predictors; 0 where Riley's criteria do not apply."""
-    sections: Sequence[Section]
-    """The learner's."""
-    provenance: Mapping[str, str]
+__all__ = ["Validation", "write_report"]
 
 
 def write_report(folder: Path, validation: Validation) -> dict[str, float]:
     """Write report.html, metrics.json and figures/, and return the metrics. All are finite."""
     v = validation
+    evidence, call = v.evidence, call_of(v.evidence, v.thresholds, v.thresholds.rules[0])
+    # Under cross-validation the training cases are the judged ones, and are shown once.
+    apart = None if evidence.cross_validated else v.training
     parts = [
-        _patients(v),
-        discrimination(v.evidence, v.training, v.out_of_fold, v.thresholds),
-        risk_curves(v.evidence),
-        operating_points(v.evidence, v.thresholds),
+        _patients(v, apart),
+        discrimination(evidence, apart, v.out_of_fold, v.thresholds),
+        risk_curves(evidence),
+        operating_points(evidence, v.thresholds, v.training, v.out_of_fold),
+        *comparators(evidence, call, v.report.compare),
+        *subgroups(evidence, call, v.report.subgroups),
     ]
     if v.training is not None and v.out_of_fold is not None:
         parts.append(cohort_size(v.training, v.out_of_fold, v.parameters))
-    sections = [*(part.section for part in parts), *v.sections, _repeating(v)]
+    drafted = [*(part.section for part in parts), *v.sections, paper_section(v), _repeating(v)]
+    sections = [section.without_empty_columns() for section in drafted]
     metrics = v.thresholds.metrics() | {
         name: float(value)
         for part in parts
@@ -74,18 +50,23 @@ def write_report(folder: Path, validation: Validation) -> dict[str, float]:
         if math.isfinite(value)
     }
 
-    _write_figures(folder / "figures", sections)
+    write_figures_and_tables(folder, sections)
     document = {
         "study": v.study,
         "version": v.version,
         "synthetic": v.synthetic,
+        "date": v.day.isoformat(),
+        "evidence": _kind(v),
         **v.judgement.model_dump(mode="json"),
         "counts": {label: int(count) for label, count in v.counts.items()},
         "limits": v.limits.model_dump(),
         "metrics": metrics,
     }
     (folder / "metrics.json").write_text(json.dumps(document, indent=2, allow_nan=False))
-    lead = f"Method {v.method} with learner {v.learner}, validated on {v.cohort}."
+    where = f"validated on {v.cohort}"
+    if evidence.cross_validated:
+        where = f"judged by cross-validation on {'its own cohort' if v.on_holdout else v.cohort}"
+    lead = f"Method {v.method} with learner {v.learner}, {where}. Written on {v.day}."
     page = render(
         "validation.html",
         f"{v.study}, version {v.version}{' (synthetic data)' if v.synthetic else ''}",
@@ -94,14 +75,26 @@ def write_report(folder: Path, validation: Validation) -> dict[str, float]:
         judgement=v.judgement,
         tiles=_tiles(v),
         looks=v.looks,
+        kind=_kind(v),
         notes=[*v.notes, *_caveats(v)],
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
     return metrics
 
 
+def _kind(v: Validation) -> str:
+    if v.evidence.cross_validated:
+        return "cross-validation"
+    return "hold-out" if v.on_holdout else "another cohort"
+
+
 def _caveats(v: Validation) -> Iterator[str]:
     """What a reader of the verdict alone would otherwise miss."""
+    if v.imported:
+        yield (
+            "This model was trained in another home, and came with no list of its patients. "
+            "Only you can know that these are others."
+        )
     strata = v.thresholds.strata or {}
     if unserved := [f'"{name}"' for name, stratum in strata.items() if not stratum.points]:
         yield f"The model gives no risk in {', '.join(unserved)}. The table of strata says why."
@@ -109,9 +102,10 @@ def _caveats(v: Validation) -> Iterator[str]:
     if changed := [
         f"{key} = {value:g} (default {defaults[key]:g})"
         for key, value in v.limits.model_dump().items()
-        if value != defaults[key]
+        if value != defaults[key] and key != "approvals"
     ]:
-        yield f"The study changes the gate's limits: {', '.join(changed)}."
+        verb = "loosens" if loosened(v.limits.model_dump()) else "changes"
+        yield f"The study {verb} the gate's limits: {', '.join(changed)}."
 
 
 def _tiles(v: Validation) -> list[Tile]:
@@ -132,14 +126,9 @@ def _tiles(v: Validation) -> list[Tile]:
     ]
 
 
-def _patients(v: Validation) -> Topic:
-    flow = Table(
-        caption="From the table to the verdict.",
-        header=tuple(label[:1].upper() + label[1:] for label in v.counts),
-        rows=(tuple(f"{count:,}" for count in v.counts.values()),),
-    )
+def _patients(v: Validation, apart: Labelled | None) -> Topic:
     evidence = v.evidence
-    metrics = {
+    metrics: dict[str, float] = {
         "looks": v.looks,
         "cases.validation": len(evidence.cases),
         "cases.rejected": evidence.rejected,
@@ -147,28 +136,22 @@ def _patients(v: Validation) -> Topic:
     }
     if v.training is not None:
         metrics["cases.training"] = len(v.training)
-    blocks = (flow, *baseline_tables(v.training, evidence.cases))
+    if found := v.judgement.abstentions:
+        shares = {"positive": found.positive_share, "negative": found.negative_share}
+        metrics |= {f"abstained.{outcome}_share": share for outcome, share in shares.items()}
+        metrics |= flat("abstained.auc", found.auc)
+    blocks = (
+        flow_diagram(v.counts, v.training, evidence),
+        *([abstentions_table(found)] if found else []),
+        *baseline_tables(apart, evidence.cases),
+        missing_values(apart, evidence, v.report.columns),
+    )
     return Topic(Section(title="Patients", blocks=blocks), metrics)
 
 
 def _repeating(v: Validation) -> Section:
     limits = ", ".join(f"{key} = {value:g}" for key, value in v.limits.model_dump().items())
     rows = (*v.provenance.items(), ("gate limits", limits))
-    caption = "Beside this page are its numbers in metrics.json, and its figures as SVG and CSV."
+    caption = "Beside this page are its numbers in metrics.json, its figures and its tables."
     table = Table(caption=caption, header=("What", "Value"), rows=rows)
     return Section(title="Repeating this run", blocks=(table,))
-
-
-def _write_figures(folder: Path, sections: Sequence[Section]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    taken: set[str] = set()
-    for figure in (b for section in sections for b in section.blocks if isinstance(b, Figure)):
-        # A name may hold a stratum or a candidate, which users spell.
-        name = stem = re.sub(r"\W+", "-", figure.name.lower())[:50].strip("-") or "figure"
-        number = 1
-        while name in taken:
-            name = f"{stem}-{(number := number + 1)}"
-        taken.add(name)
-        (folder / f"{name}.svg").write_text(figure.svg, encoding="utf-8")
-        numbers = pd.DataFrame(list(figure.numbers.rows), columns=list(figure.numbers.header))
-        write_table(numbers, folder / f"{name}.csv", ".csv")

@@ -1,27 +1,47 @@
 """The comparison of candidates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.text import listed
 from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.learners.candidates import Candidate, CandidateFindings, corrected_t_test
+from thyroflow.tasks.learners.design import Design
+from thyroflow.tasks.learners.equation import EquationFindings
+from thyroflow.tasks.learners.table_learner import TableFindings
 from thyroflow.tasks.report.figures import BLUE, INK, SKY, finish, p_value, row_figure, table
+from thyroflow.tasks.report.learners.logistic import odds_ratio_tables
 from thyroflow.tasks.report.sections import Figure, Section, Table, Text
 
 
 def candidates_section(findings: CandidateFindings) -> Section:
     candidates, aucs, best = findings.candidates, findings.aucs, findings.best
     text = (
-        f'"{candidates[best].name}" had the best mean AUC on the {aucs.shape[1]:,} folds that all '
-        "candidates share, and is the registered model. Being chosen flatters its out-of-fold "
-        "figures a little; the held-out patients had no part in the choice."
+        f'"{candidates[best].name}" is the registered model. A candidate replaces the base only if '
+        f"it clearly leads it on the {aucs.shape[1]:,} folds that all share. Being chosen flatters "
+        "its out-of-fold figures a little; no patient was judged by a choice that they had part in."
     )
     names = [c.name + (" (registered)" if at == best else "") for at, c in enumerate(candidates)]
     blocks = (Text(text=text), _boxes(names, aucs), _tests(candidates, aucs, findings.folds))
-    return Section(title="Candidates", blocks=blocks)
+    return Section(title="Candidates", blocks=(*blocks, *_odds_ratios(findings)))
+
+
+def _odds_ratios(findings: CandidateFindings) -> Iterator[Table]:
+    """For each set of covariates that a candidate takes, whatever its learner."""
+    chosen = findings.chosen.findings
+    if not isinstance(chosen, TableFindings | EquationFindings):
+        return
+    training, added = chosen.training, findings.candidates[findings.best].add
+    base = [name for name in training.data.covariates if name not in added]
+    names: dict[tuple[str, ...], list[str]] = {}
+    for candidate in findings.candidates:
+        names.setdefault(tuple(dict.fromkeys((*base, *candidate.add))), []).append(candidate.name)
+    for columns, takers in names.items():
+        for each in odds_ratio_tables(Design.of(training, columns), columns) if columns else ():
+            yield each.model_copy(update={"caption": f"{listed(takers)}. {each.caption}"})
 
 
 def _boxes(names: Sequence[str], aucs: Floats) -> Figure:

@@ -26,7 +26,7 @@ def group_sections(training: Labelled, columns: Sequence[str], by: str | None) -
         groups, by = np.where(training.outcome, "positive", "negative"), "outcome"
     members = {str(name): groups == name for name in np.unique(groups) if name}
 
-    summaries, normality = [], []
+    summaries, medians, normality = [], [], []
     for column in numbers.columns[:MOST_ROWS]:
         samples = {
             name: numbers[column][rows].dropna().to_numpy() for name, rows in members.items()
@@ -35,6 +35,7 @@ def group_sections(training: Labelled, columns: Sequence[str], by: str | None) -
         differing = [f"{a} and {b}: {p_value(p)}" for (a, b), p in pairs.items() if p < SIGNIFICANT]
         cells = map(_mean_and_deviation, samples.values())
         summaries.append((column, *cells, p_value(overall), "; ".join(differing) or "none"))
+        medians.append((column, *map(_median_and_quartiles, samples.values())))
         normality.append((column, *(p_value(_normality(x)) for x in samples.values())))
 
     heads = ["feature", *(f"{name} (n = {rows.sum()})" for name, rows in members.items())]
@@ -43,6 +44,7 @@ def group_sections(training: Labelled, columns: Sequence[str], by: str | None) -
     caption += of_all(len(summaries), numbers.shape[1], "features, the model's first")
     blocks = (
         table(caption, pd.DataFrame(summaries, columns=[*heads, *tests])),
+        table("Median (quartiles) in the training cases.", pd.DataFrame(medians, columns=heads)),
         table(
             "D'Agostino-Pearson p in each group. A small p says that the values are not normal, "
             f"which ANOVA assumes. The test needs {_MIN_FOR_NORMALITY} cases.",
@@ -75,6 +77,13 @@ def anova_and_scheffe(samples: Mapping[str, Floats]) -> tuple[float, dict[tuple[
 def _mean_and_deviation(x: Floats) -> str:
     """Blank for a group of one, whose mean would be a patient's own value."""
     return f"{shown(x.mean(), '.4g')} ± {x.std(ddof=1):.3g}" if len(x) > 1 else ""
+
+
+def _median_and_quartiles(x: Floats) -> str:
+    """Blank for a group under four, whose quartiles would give away each patient's value."""
+    if len(x) < 4:
+        return ""
+    return "{} ({} to {})".format(*(shown(q, ".4g") for q in np.quantile(x, [0.5, 0.25, 0.75])))
 
 
 def _normality(x: Floats) -> float:

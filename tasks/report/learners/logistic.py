@@ -40,7 +40,7 @@ def logistic_sections(design: Design, fit: MeanFit) -> list[Section]:
         return [Section(title="The logistic model", blocks=blocks)]
     return [
         Section(title="The logistic model", blocks=(*blocks, _spread(fit))),
-        Section(title="Odds ratios", blocks=tuple(_odds_ratio_tables(design, fit.model.inputs))),
+        Section(title="Odds ratios", blocks=tuple(odds_ratio_tables(design, fit.model.inputs))),
     ]
 
 
@@ -89,11 +89,11 @@ def stepwise_section(findings: StepwiseFindings, model: TableModel, design: Desi
     steps: list[Table] = [table("The steps on all training patients.", frame)] if rows else []
     return Section(
         title="The stepwise model",
-        blocks=(method, *steps, *equation_blocks(model), *_odds_ratio_tables(design, model.inputs)),
+        blocks=(method, *steps, *equation_blocks(model), *odds_ratio_tables(design, model.inputs)),
     )
 
 
-def _odds_ratio_tables(design: Design, columns: Collection[str]) -> list[Table]:
+def odds_ratio_tables(design: Design, columns: Collection[str]) -> list[Table]:
     """One table, or none without columns."""
     outcome, patients, whole = design.outcome, design.patients, prepare(design)
     own = whole.keep(np.flatnonzero([term.column in columns for term in whole.preparation.terms]))

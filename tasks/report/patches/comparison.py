@@ -1,9 +1,12 @@
 """Colour, refractive index and both side by side, and the four heads."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval
 from thyroflow.tasks.patches.dataset import LABELS
 from thyroflow.tasks.patches.learner import PatchFindings
@@ -30,7 +33,9 @@ def comparison_section(findings: PatchFindings) -> Section:
         blocks=(
             Text(text=text),
             _per_case(findings, "Per case, out of fold", "from", models),
-            _per_patch(findings),
+            per_patch(
+                findings.training, findings.patches.counts, findings.patch_risks, "out of fold"
+            ),
             _per_case(findings, "The four heads, out of fold", "head", heads),
         ),
     )
@@ -65,10 +70,12 @@ def _per_case(
     return table(caption, pd.DataFrame(rows))
 
 
-def _per_patch(findings: PatchFindings) -> Table:
-    counts, training = findings.patches.counts, findings.training
-    outcome, patients = np.repeat(training.outcome, counts), np.repeat(training.patients, counts)
-    risks = {LABELS[modality]: risk for modality, risk in findings.patch_risks.items()}
+def per_patch(
+    cases: Labelled, counts: Ints, by_modality: Mapping[Any, Floats], which: str
+) -> Table:
+    """`counts` has each case's number of patches."""
+    outcome, patients = np.repeat(cases.outcome, counts), np.repeat(cases.patients, counts)
+    risks = {LABELS[modality]: risk for modality, risk in by_modality.items()}
     if len(risks) > 1:
         risks["both (their mean)"] = np.mean(list(risks.values()), axis=0)
     rows = [
@@ -79,4 +86,4 @@ def _per_patch(findings: PatchFindings) -> Table:
         }
         for name, risk in risks.items()
     ]
-    return table(f"Per patch, out of fold ({len(outcome):,} patches)", pd.DataFrame(rows))
+    return table(f"Per patch, {which} ({len(outcome):,} patches)", pd.DataFrame(rows))

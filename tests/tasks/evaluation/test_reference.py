@@ -1,6 +1,7 @@
 """Agreement with pROC, rms, base R and dcurves. The scripts in reference/ made the numbers."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +89,9 @@ def test_sensitivity_has_wilsons_interval(held):
 
 def test_baseline_tests_agree_with_r(data):
     first = read_table(data).query("id % 2 == 0").drop_duplicates(["id", "mal"]).index
-    (table,) = baseline_tables(None, read_cohort(data).take(first.to_numpy()))
+    cases = read_cohort(data).take(first.to_numpy())
+    # R takes the cases to be independent.
+    (table,) = baseline_tables(None, replace(cases, patients=np.arange(len(cases))))
     rows = {row[0].removesuffix(" = 1"): row[-2:] for row in table.rows}
     expected = R["baseline"]
     assert rows["FT3"] == (f"{expected['FT3']:.3f}", "Mann-Whitney")

@@ -69,7 +69,9 @@ def test_features_are_described_by_outcome_or_by_groups():
     assert np.array_equal(grouped.out_of_fold.risks, plain.out_of_fold.risks)
     section = training_sections(grouped)[-1]
     assert section.title == "Features by histology"
-    summary, normality = ({row[0]: row[1:] for row in block.rows} for block in section.blocks)
+    summary, medians, normality = ({row[0]: row[1:] for row in b.rows} for b in section.blocks)
+    goitre = COHORT.data.table["signal"][groups == "goitre"]
+    assert medians["signal"][0].startswith(f"{goitre.median():.4g} ({goitre.quantile(0.25):.4g} ")
     assert "goitre and papillary: <0.001" in summary["signal"][-1]
     expected = stats.normaltest(COHORT.data.table["noise_0"][groups == "goitre"]).pvalue
     assert normality["noise_0"][:2] == (f"{expected:.3f}", "n/a")

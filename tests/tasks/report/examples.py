@@ -61,7 +61,11 @@ def validation_of(training, held, learner=None, rules=("youden", "sensitivity:0.
         limits=Limits(),
         evidence=evidence,
         thresholds=thresholds,
-        counts={"training cases": len(training), "validation cases": len(held)},
+        counts={
+            "in the table": len(training) + len(held),
+            "trained on": len(training),
+            "judged": len(held),
+        },
         looks=2,
         notes=(),
         training=training,

@@ -64,6 +64,7 @@ def test_the_files_hold_the_same_true_numbers(plain, tmp_path):
     curve = pd.read_csv(tmp_path / "figures/roc-validation.csv").query("model == 'this version'")
     assert np.trapezoid(curve.sensitivity, curve.specificity) == approx(metrics["auc"])
     drawn = {"roc-validation", "roc-out-of-fold", "calibration", "decision-curve", "risks"}
+    drawn |= {"patient-flow", "f1-curve"}
     for suffix in ("svg", "csv"):
         assert {path.stem for path in tmp_path.glob(f"figures/*.{suffix}")} == drawn
 
