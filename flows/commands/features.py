@@ -52,4 +52,8 @@ def tile(
         from thyroflow.flows.tile import tile
 
         workers = Private(Workers(opened, services.cluster))
-        return tile(tiler, Private(paths), Private(Path(out).absolute()), workers)
+        tiled = tile(tiler, Private(paths), Private(Path(out).absolute()), workers)
+    if not any(slide.out for slide in tiled.slides):
+        reasons = (f"{slide.slide.name}: {slide.reason}" for slide in tiled.slides)
+        raise InputError("\n".join(["No patches were written.", *reasons]))
+    return tiled
