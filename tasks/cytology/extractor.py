@@ -18,6 +18,7 @@ _MAX_DRAWN = 12
 
 class Cytomorphometry(Extractor):
     cache_name = "Cytomorphometry"
+    revision = 2
     always_keyed = ("um_per_px", "min_nuclei")
 
     um_per_px: float | None = Field(None, ge=0.02, le=COARSEST_UM_PER_PX)

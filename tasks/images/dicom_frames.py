@@ -1,57 +1,28 @@
 """DICOM files as frames in patient space, whether a file holds one frame or many."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pydicom
 from numpy.typing import NDArray
 from pydicom.dataset import Dataset
-from pydicom.pixels import utils
-from pydicom.uid import ImplicitVRLittleEndian
 
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.images import dicom_jpeg
-from thyroflow.tasks.images.volume import Floats
-
-# pydicom logs its warnings too, with the file's path.
-logging.getLogger("pydicom").propagate = False
-dicom_jpeg.register()
-
-pixel_array = utils.pixel_array
-"""Import it from here, so that every decoder is registered."""
+from thyroflow.tasks.images.dicom_pixels import Encoding
+from thyroflow.tasks.images.dicom_values import functional_group, items, numbers, text
+from thyroflow.tasks.images.volume import Floats, Identity
 
 
-@contextmanager
-def parsing(problem: str = "is damaged or cut short. Export it again.") -> Iterator[None]:
-    """pydicom parses lazily and raises almost any type; its warnings quote the file's values."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            yield
-        except (CaseError, MemoryError):
-            raise
-        except Exception as error:
-            if isinstance(error, OSError) and error.errno is not None:
-                raise
-            raise CaseError(problem) from None
-
-
-def read_header(path: Path) -> Dataset:
-    """Long values, pixels among them, stay on disk until they are used."""
-    dataset = pydicom.dcmread(path, defer_size=2**14, force=True)
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
-    return dataset
+def identity_of(dataset: Dataset) -> Identity:
+    keywords = "PatientID", "SeriesInstanceUID", "FrameOfReferenceUID"
+    return Identity(*(text(dataset, keyword) for keyword in keywords))
 
 
 @dataclass(frozen=True)
 class Frame:
     dataset: Dataset
+    encoding: Encoding
     index: int
     position: Floats
     """The centre of the first pixel."""
@@ -60,39 +31,41 @@ class Frame:
 
     @classmethod
     def all_in(cls, dataset: Dataset) -> list["Frame"]:
-        frames = []
-        for index in range(len(dataset.get("PerFrameFunctionalGroupsSequence") or [None])):
-            position = _group(dataset, index, "PlanePositionSequence").ImagePositionPatient
-            cosines = _group(dataset, index, "PlaneOrientationSequence").ImageOrientationPatient
-            spacing = _group(dataset, index, "PixelMeasuresSequence").get("PixelSpacing")
-            if not spacing:
-                raise CaseError("has no pixel spacing. Export the original series.")
-            unit = np.array(list(cosines), float).reshape(2, 3)[::-1]
-            unit /= np.sqrt((unit * unit).sum(axis=1, keepdims=True))
-            axes = unit * np.array(list(spacing), float).reshape(2, 1)
-            frames.append(cls(dataset, index, np.array(list(position), float).reshape(3), axes))
-        return frames
+        encoding = Encoding.of(dataset)
+        if max(1, len(items(dataset, "PerFrameFunctionalGroupsSequence"))) != encoding.frames:
+            raise CaseError("does not give a position for each of its frames. Export it again.")
+        return [cls._at(dataset, encoding, index) for index in range(encoding.frames)]
+
+    @classmethod
+    def _at(cls, dataset: Dataset, encoding: Encoding, index: int) -> "Frame":
+        place, plane, measures = (
+            functional_group(dataset, index, f"{name}Sequence")
+            for name in ("PlanePosition", "PlaneOrientation", "PixelMeasures")
+        )
+        spacing = numbers(measures, "PixelSpacing")
+        if len(spacing) != 2 or spacing.min() < 1e-6:
+            raise CaseError("has no pixel spacing. Export the original series.")
+        unit = numbers(plane, "ImageOrientationPatient", 6).reshape(2, 3)[::-1]
+        if np.linalg.norm(np.cross(*unit)) < 0.5:
+            raise CaseError("has no usable ImageOrientationPatient. Export it again.")
+        axes = unit / np.sqrt((unit * unit).sum(axis=1, keepdims=True)) * spacing[:, None]
+        return cls(dataset, encoding, index, numbers(place, "ImagePositionPatient", 3), axes)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return int(self.dataset.Rows), int(self.dataset.Columns)
+        return self.encoding.shape
+
+    @property
+    def normal(self) -> Floats:
+        normal: Floats = np.cross(self.axes[1], self.axes[0])
+        return normal / np.linalg.norm(normal)
 
     def group(self, name: str) -> Dataset:
         """Where this frame's attributes of a functional group are."""
-        return _group(self.dataset, self.index, name)
+        return functional_group(self.dataset, self.index, name)
 
     def pixels(self) -> NDArray[Any]:
-        return pixel_array(self.dataset, index=self.index, raw=True)
-
-
-def _group(dataset: Dataset, index: int, name: str) -> Dataset:
-    if "PerFrameFunctionalGroupsSequence" in dataset:
-        shared = dataset.get("SharedFunctionalGroupsSequence") or []
-        for groups in (dataset.PerFrameFunctionalGroupsSequence[index], *shared):
-            if groups.get(name):
-                found: Dataset = groups[name][0]
-                return found
-    return dataset
+        return self.encoding.stored_frame(Path(self.dataset.filename), self.index)
 
 
 def normal_of(frames: list[Frame]) -> Floats:
@@ -104,5 +77,4 @@ def normal_of(frames: list[Frame]) -> Floats:
         raise CaseError(
             "has slices that differ in size, spacing or orientation. Export one axial series."
         )
-    normal: Floats = np.cross(axes[0, 1], axes[0, 0])
-    return normal / np.linalg.norm(normal)
+    return frames[0].normal

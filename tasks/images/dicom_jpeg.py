@@ -4,6 +4,8 @@ import imagecodecs
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 from pydicom.uid import JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1
 
+from thyroflow.tasks.images.jpeg import check_scan
+
 DECODER_DEPENDENCIES = dict.fromkeys(
     (JPEGExtended12Bit, JPEGLossless, JPEGLosslessSV1), ("imagecodecs",)
 )
@@ -20,8 +22,7 @@ def is_available(syntax: str) -> bool:
 
 def decode_frame(frame: bytes, runner: DecodeRunner) -> bytes:
     """The samples as stored: pydicom converts YBR by what the DICOM header says."""
-    if b"\xff\xd9" not in frame[frame.rfind(b"\xff\xda") :]:
-        raise EOFError("The scan has no end mark, and libjpeg would pad it.")
+    check_scan(frame)
     space = None if runner.samples_per_pixel == 1 else "RGB"
     samples = imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space)
     runner.set_option("planar_configuration", 0)

@@ -1,5 +1,6 @@
 """NRRD and MetaImage files, whose voxels SimpleITK reads."""
 
+import os
 import re
 import zlib
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.decoding import decoding
 from thyroflow.tasks.images.volume import Box, Volume, check_voxels
 
 _NRRD, _META = (".nrrd", ".nhdr"), (".mha", ".mhd")
@@ -68,37 +70,54 @@ class _Owned:
     __array_interface__: Mapping[str, Any]
 
 
-def read_layers(path: Path) -> list[Volume]:
-    """One volume, or several where 3D Slicer has saved overlapping segments."""
+def read_image(path: Path, dimensions: tuple[int, ...] = (3,)) -> Any:
+    """A SimpleITK image of real numbers, with its spacing in mm."""
     import SimpleITK
 
     fields = header_fields(path)
     nrrd = path.suffix.lower() in _NRRD
-    if (data := data_file(path, fields)) and not data.is_file():
+    if (data := data_file(path, fields)) and not os.path.isfile(data):  # noqa: PTH113
         raise CaseError(f"needs {data.name} beside it, as one file. Copy both files.")
+    if nrrd and fields.get("encoding", "").lower() in ("bz2", "bzip2"):
+        raise CaseError("is compressed with bzip2, which is not supported. Save it with gzip.")
+    if units := set(re.findall(r"\w+", fields.get("spaceunits", ""))) - {"mm"}:
+        # SimpleITK takes every unit for mm.
+        raise CaseError(f"measures space in {min(units)}. Save it in mm.")
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if nrrd else "MetaImageIO")
     reader.SetFileName(str(path))
-    try:
+    with decoding(_DAMAGED):
         reader.ReadImageInformation()
-        layers = reader.GetNumberOfComponents()
-        if reader.GetDimension() != 3:
+        if reader.GetDimension() not in dimensions:
             raise CaseError(f"has {reader.GetDimension()} dimensions. Save it as one 3D volume.")
-        if layers > 1 and "segment0_layer" not in fields:
-            raise CaseError(f"has {layers} values per voxel. Export the scan's own values.")
-        check_voxels((*reader.GetSize(), layers))
-        _check_scale(fields, nrrd)
+        check_voxels((*reader.GetSize(), reader.GetNumberOfComponents()))
         if not nrrd and fields.get("compresseddata", "").lower().startswith(("t", "1")):
             _check_stream(path, data)
-        image = reader.Execute()
-    except RuntimeError as error:
-        if re.search("allocate|bad_alloc", str(error)):
-            raise MemoryError from None
-        raise CaseError(_DAMAGED) from None
-    view = SimpleITK.GetArrayViewFromImage(image)
-    if view.dtype.kind == "c":
+        try:
+            image = reader.Execute()
+        except RuntimeError as error:
+            if re.search("allocate|bad_alloc", str(error)):
+                raise MemoryError from None
+            raise
+    if "complex" in image.GetPixelIDTypeAsString():
         raise CaseError("holds complex numbers. Export the scan's own values.")
-    view = view.reshape(*image.GetSize()[::-1], layers)
+    return image
+
+
+def read_layers(path: Path) -> list[Volume]:
+    """One volume, or several where 3D Slicer has saved a layer for each segment."""
+    import SimpleITK
+
+    image, fields = read_image(path), header_fields(path)
+    layers = image.GetNumberOfComponentsPerPixel()
+    if layers > 1 and not any(name.startswith("segment0_") for name in fields):
+        raise CaseError(f"has {layers} values per voxel. Export the scan's own values.")
+    # SimpleITK takes a missing spacing for 1 mm.
+    if not fields.keys() & {"spacedirections", "elementspacing", "elementsize"}:
+        raise CaseError(
+            "does not state its voxels' spacing and directions. Convert it again from DICOM."
+        )
+    view = SimpleITK.GetArrayViewFromImage(image).reshape(*image.GetSize()[::-1], layers)
     axes = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
     origin = np.array(image.GetOrigin())
     return [Volume.of(_Layer(image, view[..., layer]), origin, axes) for layer in range(layers)]
@@ -115,14 +134,3 @@ def _check_stream(header: Path, data: Path | None) -> None:
                 stream.decompress(chunk)
     if not stream.eof:
         raise CaseError(_DAMAGED)
-
-
-def _check_scale(fields: Mapping[str, str], nrrd: bool) -> None:
-    """SimpleITK takes a missing spacing for 1 mm, and every unit for mm."""
-    if not fields.keys() & ({"spacedirections"} if nrrd else {"elementspacing", "elementsize"}):
-        raise CaseError(
-            "does not state its voxels' spacing and directions. Convert it again from DICOM."
-        )
-    units = set(re.findall(r"\w+", fields.get("spaceunits", ""))) - {"mm"}
-    if units:
-        raise CaseError(f"measures space in {min(units)}. Save it in mm.")

@@ -26,7 +26,7 @@ def read_mask(path: Path, image: Volume, label: Label = None) -> Mask:
     if not itk_formats.is_itk_format(path):
         return _labelled(nifti.read_nifti(path), image, label)
     layers, fields = itk_formats.read_layers(path), itk_formats.header_fields(path)
-    if "segment0_labelvalue" in fields:
+    if fields.keys() & {"segment0_id", "segment0_labelvalue"}:
         layer, label = _slicer_segment(fields, label, len(layers))
         return _labelled(layers[layer], image, label)
     if len(layers) > 1:
@@ -34,21 +34,40 @@ def read_mask(path: Path, image: Volume, label: Label = None) -> Mask:
     return _labelled(layers[0], image, label)
 
 
-def _slicer_segment(fields: Mapping[str, str], label: Label, layers: int) -> tuple[int, int]:
-    """The layer and the value of a segment in a 3D Slicer `.seg.nrrd` file."""
+def _slicer_segment(fields: Mapping[str, str], label: Label, layers: int) -> tuple[int, int | None]:
+    """The layer and the value of a segment in a 3D Slicer `.seg.nrrd` file.
+
+    Until version 4.11 it stated neither, and gave each segment the next layer.
+    """
     keys = (f"segment{number}_" for number in count())
-    segments = list(takewhile(lambda key: f"{key}labelvalue" in fields, keys))
+    segments = list(takewhile(lambda key: fields.keys() & {f"{key}id", f"{key}labelvalue"}, keys))
     try:
-        named = [
-            (int(fields[f"{key}labelvalue"]), fields.get(f"{key}name", "")) for key in segments
-        ]
-        chosen = choose(named, label)
-        return range(layers)[int(fields.get(f"{segments[chosen]}layer", 0))], named[chosen][0]
+        values = [int(fields.get(f"{key}labelvalue", 0)) for key in segments]
+        names = [fields.get(f"{key}name", "") for key in segments]
+        at = choose([(value or at + 1, names[at]) for at, value in enumerate(values)], label)
+        layer = int(fields.get(f"{segments[at]}layer", 0 if values[at] else at))
+        return range(layers)[layer], values[at] or None
     except (ValueError, IndexError):
         raise CaseError("has a damaged list of segments. Save it again.") from None
 
 
+def _check_geometry(mask: Volume, image: Volume) -> None:
+    """A program that saves an array alone gives it a spacing of 1, or a corner at the origin."""
+    if sorted(mask.shape) != sorted(image.shape):
+        return
+    corners = mask.corners()
+    apart = np.abs(image.index_of(corners) - image.index_of(image.corners())).max() > 0.5
+    unit = np.allclose(mask.spacing_mm, 1) and not np.allclose(image.spacing_mm, 1, atol=1e-3)
+    if apart and (unit or np.abs(corners).max(axis=1).min() < 1e-3):
+        raise CaseError(
+            "has the image's size but not its spacing or position, so it lost its geometry when "
+            "it was saved. Save it again with the image's affine, or its origin, spacing and "
+            "direction."
+        )
+
+
 def _labelled(volume: Volume, image: Volume, label: Label) -> Mask:
+    _check_geometry(volume, image)
     voxels = volume.voxels()
     box = bounding_box(voxels)
     if box is None:

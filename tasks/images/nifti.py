@@ -6,7 +6,6 @@ gzip. SimpleITK reads NaN as 0 and fills a truncated file with zeros, both in si
 
 import gzip
 import math
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,10 @@ from typing import Any
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
-from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.decoding import DamageError, decoding
 from thyroflow.tasks.images.volume import Box, Floats, Volume, check_voxels, rescale
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
@@ -38,6 +37,10 @@ class _Scaled:
 
     def __getitem__(self, box: Box) -> NDArray[Any]:
         return rescale(self.stored[box], self.slope, self.intercept)
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz")) or other_half(path) is not None
 
 
 def other_half(path: Path) -> Path | None:
@@ -69,25 +72,28 @@ def load(path: Path) -> tuple[_Scaled, Floats | None]:
         if not other.is_file():
             raise CaseError(f"needs {other.name} beside it. Copy both files.")
         header_path, data_path = sorted((path, other), key=lambda half: half.name.lower())
-    try:
-        header = _header(_decompressed(header_path, Nifti2Header.sizeof_hdr))
+    with decoding(_DAMAGED):
+        header = _header(bytes(_decompressed(header_path, Nifti2Header.sizeof_hdr)))
         return _voxels(header, data_path, is_pair=other is not None), _affine(header)
-    except (EOFError, gzip.BadGzipFile, zlib.error, HeaderDataError, KeyError, ValueError):
-        raise CaseError(_DAMAGED) from None
 
 
-def _decompressed(path: Path, most: int) -> bytes:
+def _decompressed(path: Path, most: int) -> bytearray:
     with path.open("rb") as file:
         # The bare voxels of an .img file may begin like gzip.
         packed = file.peek().startswith(b"\x1f\x8b") and path.suffix.lower() != ".img"
-        return gzip.GzipFile(fileobj=file).read(most) if packed else file.read(most)
+        stream = gzip.GzipFile(fileobj=file) if packed else file
+        # In pieces, since one read allocates all that a damaged header asks for.
+        content = bytearray()
+        while piece := stream.read(min(2**24, most - len(content))):
+            content += piece
+        return content
 
 
 def _header(start: bytes) -> Any:
     for kind in (Nifti1Header, Nifti2Header):
         if kind.sizeof_hdr in (int.from_bytes(start[:4], order) for order in ("little", "big")):
             if len(start) < kind.sizeof_hdr:
-                raise EOFError
+                raise DamageError
             # nibabel's checks would repair a header by guessing, as with a spacing of 0.
             return kind(start[: kind.sizeof_hdr], check=False)
     raise CaseError("is not NIfTI, NRRD, MetaImage or DICOM. Export it in one of those formats.")
@@ -95,7 +101,7 @@ def _header(start: bytes) -> Any:
 
 def _voxels(header: Any, path: Path, is_pair: bool) -> _Scaled:
     if not (1 <= header["dim"][0] <= 7 and 0 <= header["vox_offset"] <= _MAX_HEADER_BYTES):
-        raise HeaderDataError
+        raise DamageError
     sizes, dtype = (*header.get_data_shape(), 1, 1), header.get_data_dtype()
     if (volumes := math.prod(sizes[3:])) != 1:
         raise CaseError(f"holds {volumes} volumes. Save each one in its own file.")
@@ -104,7 +110,10 @@ def _voxels(header: Any, path: Path, is_pair: bool) -> _Scaled:
     check_voxels(shape := sizes[2::-1])
     start = max(header.get_data_offset(), 0 if is_pair else header.single_vox_offset)
     # Asking for more than the voxels makes gzip reach its checksum.
-    content = _decompressed(path, start + math.prod(shape) * dtype.itemsize + 2**16)
+    end = start + math.prod(shape) * dtype.itemsize
+    content = _decompressed(path, end + 2**16)
+    if len(content) < end:
+        raise DamageError
     stored = np.frombuffer(content, dtype, math.prod(shape), start).reshape(shape)
     # The shortest decimals that give the header's floats, so that a slope of 0.1 is 0.1.
     slope, intercept = (float(str(header[key])) for key in ("scl_slope", "scl_inter"))

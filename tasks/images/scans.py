@@ -1,26 +1,14 @@
 """Opens a CT scan in whichever format it comes.
 
-A reader's `CaseError` says what is wrong without a subject, and `about` puts the file's name first.
+A reader's `CaseError` says what is wrong without a subject, for `decoding.about` to add.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images import itk_formats, nifti
 from thyroflow.tasks.images.dicom_files import is_dicom
 from thyroflow.tasks.images.volume import Volume
-
-
-@contextmanager
-def about(column: str, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except CaseError as error:
-        raise CaseError(f"column {column}: {path.name} {error}") from None
-    except FileNotFoundError:
-        raise CaseError(f"column {column}: {path.name} does not exist. Check the path.") from None
 
 
 def companions(path: Path) -> list[Path]:
@@ -35,11 +23,17 @@ def companions(path: Path) -> list[Path]:
     return [other] if other else []
 
 
-def read_scan(path: Path, series: str | None = None, series_column: str = "series") -> Volume:
-    if path.is_dir() or is_dicom(path):
+def is_series(path: Path) -> bool:
+    return path.is_dir() or (path.is_file() and is_dicom(path))
+
+
+def read_scan(
+    path: Path, series: str | None = None, series_column: str = "series", modality: str = "CT"
+) -> Volume:
+    if is_series(path):
         from thyroflow.tasks.images.dicom_series import read_series
 
-        return read_series(path, series, series_column)
+        return read_series(path, series, series_column, modality)
     if not itk_formats.is_itk_format(path):
         return nifti.read_nifti(path)
     first, *others = itk_formats.read_layers(path)

@@ -1,6 +1,8 @@
 """One frame of an ultrasound DICOM file or a plain picture, with what it says of its scale."""
 
+import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Rgb
@@ -29,6 +31,9 @@ class Scan:
     regions: tuple[CalibratedRegion, ...] = ()
     aspect: float = 1.0
     """A pixel's height over its width."""
+    pixel_mm: tuple[float, float] | None = None
+    """(y, x), where the file states one scale for the whole picture."""
+    path: Path | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -43,7 +48,12 @@ class Scan:
     def pixel_mm_at(self, y: float, x: float) -> tuple[float, float] | None:
         """The (y, x) size of a pixel there, if the file settles it."""
         if self.is_resized:
-            return None
+            # A spacing that still equals a region's is as outdated as that region.
+            stale = self.pixel_mm and any(
+                math.isclose(self.pixel_mm[1], region.pixel_mm[1], rel_tol=0.01)
+                for region in self.regions
+            )
+            return None if stale else self.pixel_mm
         sizes = {
             (round(region.pixel_mm[0], 5), round(region.pixel_mm[1], 5)): region.pixel_mm
             for region in self.regions
@@ -55,4 +65,4 @@ class Scan:
                 f"{self.name} has regions of {widths} mm per pixel around the nodule. "
                 "Give the right one in a pixel_mm column."
             )
-        return next(iter(sizes.values()), None)
+        return next(iter(sizes.values()), self.pixel_mm)

@@ -6,26 +6,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images import annotations
+from thyroflow.tasks.images.decoding import about
+from thyroflow.tasks.images.labels import Label
+from thyroflow.tasks.images.picture_volumes import is_volume, read_planes
 from thyroflow.tasks.images.pictures import read_labels
 from thyroflow.tasks.images.ultrasound import Scan
 
-_NIFTI = (".nii", ".nii.gz")
-_VOLUME_SUFFIXES = (*_NIFTI, ".nrrd", ".mha")
 _MAX_LABELS = 8
-_UNALIGNED = (
-    "is stored turned, flipped or in layers, and a picture has no axes to align it by. "
-    "Save the mask as a PNG."
-)
 
 
-def read_mask(path: Path, scan: Scan, label: int | None = None) -> NDArray[np.bool_]:
+def read_outline(path: Path, scan: Scan, label: Label = None) -> annotations.Drawn:
+    """A mask as `read_mask` gives it, or the corners of a box."""
+    if path.suffix.lower() not in annotations.SUFFIXES:
+        return _checked(path, _read_painted(path, scan, label), label)
+    with about(path):
+        drawn = annotations.read_annotation(path, scan, label)
+    return drawn if isinstance(drawn, tuple) else _checked(path, drawn, None)
+
+
+def read_mask(path: Path, scan: Scan, label: Label = None) -> NDArray[np.bool_]:
     """(y, x), as large as the scan and not empty."""
-    is_volume = path.name.lower().endswith(_VOLUME_SUFFIXES)
-    values = _read_slice(path, scan) if is_volume else read_labels(path)
+    drawn = read_outline(path, scan, label)
+    if isinstance(drawn, tuple):
+        raise CaseError(f"{path.name} has only a box. Draw the region's outline.")
+    return drawn
+
+
+def _read_painted(path: Path, scan: Scan, label: Label) -> NDArray[np.bool_]:
+    values = _read_slice(path) if is_volume(path) else read_labels(path)
     _check_size(path, values.shape, scan)
-    mask = _only_label(path.name, values) if label is None else _label(path.name, values, label)
+    values = np.nan_to_num(values)
+    # Pixels have no names, so a name is for the cohort's other masks.
+    if isinstance(label, str):
+        label = int(label) if label.isdecimal() else None
+    return _only_label(path.name, values) if label is None else _label(path.name, values, label)
+
+
+def _checked(path: Path, mask: NDArray[np.bool_], label: Label) -> NDArray[np.bool_]:
     if not mask.any():
         lack = "is empty" if label is None else f"has no label {label}"
         raise CaseError(f"{path.name} {lack}. Draw the region on it.")
@@ -45,47 +64,12 @@ def _check_size(path: Path, shape: tuple[int, ...], scan: Scan) -> None:
         )
 
 
-def _read_slice(path: Path, scan: Scan) -> NDArray[Any]:
+def _read_slice(path: Path) -> NDArray[Any]:
     """ITK-SNAP and 3D Slicer save a picture's mask as a volume of one slice."""
-    is_nifti = path.name.lower().endswith(_NIFTI)
-    values, axes = _read_nifti(path) if is_nifti else _read_itk(path, scan)
-    if values.ndim > 2 and len(values) == 1:
-        values = values[0]
-    _check_size(path, values.shape, scan)
-    if not np.allclose(axes[:2, :2], np.eye(2), atol=1e-3):
-        raise CaseError(f"{path.name} {_UNALIGNED}")
-    finite: NDArray[Any] = np.nan_to_num(values)
-    return finite
-
-
-def _read_nifti(path: Path) -> tuple[NDArray[Any], Floats]:
-    """The voxels, and in each column the direction of an axis."""
-    from thyroflow.tasks.images import nifti
-
-    try:
-        voxels, affine = nifti.load(path)
-    except CaseError as error:
-        raise CaseError(f"{path.name} {error}") from None
-    axes = np.eye(2) if affine is None else affine[:, :2]
-    return voxels[()], axes / np.linalg.norm(axes, axis=0).clip(1e-12)
-
-
-def _read_itk(path: Path, scan: Scan) -> tuple[NDArray[Any], Floats]:
-    import SimpleITK
-
-    reader = SimpleITK.ImageFileReader()
-    reader.SetFileName(str(path))
-    try:
-        reader.ReadImageInformation()
-        size = reader.GetSize()
-        _check_size(path, (size[:2] if np.prod(size[2:]) == 1 else size)[::-1], scan)
-        image = reader.Execute()
-    except RuntimeError as error:
-        raise CaseError(f"{path.name} cannot be read as a mask. Export it again.") from error
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        raise CaseError(f"{path.name} {_UNALIGNED}")
-    axes = np.reshape(image.GetDirection(), (len(size), -1))
-    return SimpleITK.GetArrayFromImage(image).reshape(scan.shape), axes
+    planes, _ = read_planes(path)
+    if planes.shape[3] > 1:
+        raise CaseError(f"{path.name} is stored in layers or in colour. Save the mask as a PNG.")
+    return planes[0, ..., 0] if len(planes) == 1 else planes[..., 0]
 
 
 def _label(name: str, values: NDArray[Any], label: int) -> NDArray[np.bool_]:

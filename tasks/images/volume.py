@@ -6,7 +6,7 @@ Arrays and everything beside them are in the order (z, y, x). Points in patient 
 
 import math
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -64,6 +64,18 @@ def bounding_box(mask: NDArray[Any]) -> Box | None:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """What DICOM calls a scan's patient, series and patient space. Empty where it is not known."""
+
+    patient: str = ""
+    series: str = ""
+    frame_of_reference: str = ""
+
+    def is_other_patient(self, other: Self) -> bool:
+        return len({self.patient.casefold(), other.patient.casefold()} - {""}) > 1
+
+
+@dataclass(frozen=True)
 class Volume:
     shape: tuple[int, ...]
     origin: Floats
@@ -71,19 +83,18 @@ class Volume:
     axes: Floats
     """Row i leads from a voxel to the next one along axis i."""
     spacing_mm: tuple[float, ...]
-    frame_of_reference: str | None
-    """DICOM's name for the patient space, where the file has one."""
+    identity: Identity
     _stored: Stored
     _order: tuple[int, ...]
     _flipped: tuple[bool, ...]
 
     @classmethod
     def of(
-        cls, stored: Stored, origin: Floats, axes: Floats, frame_of_reference: str | None = None
+        cls, stored: Stored, origin: Floats, axes: Floats, identity: Identity | None = None
     ) -> Self:
         """From voxels in any order, with `origin` and `axes` for that order."""
         lengths = np.sqrt((axes * axes).sum(axis=1))
-        if not (math.isfinite(lengths.sum() + origin.sum()) and lengths.min() > 0):
+        if not (1e-6 < lengths.min() <= lengths.max() < 1e6 and np.abs(origin).max() < 1e9):
             raise CaseError("has no usable voxel spacing or position. Export it again.")
         unit = axes / lengths[:, None]
         skew = math.degrees(math.asin(min(1, np.abs(unit @ unit.T - np.eye(3)).max())))
@@ -106,7 +117,7 @@ class Volume:
                 axes[axis] *= -1
         # NIfTI holds no more than float32, and every format has to give the same features.
         spacing = tuple(lengths.take(order).astype(np.float32).tolist())
-        return cls(shape, origin, axes, spacing, frame_of_reference, stored, order, flipped)
+        return cls(shape, origin, axes, spacing, identity or Identity(), stored, order, flipped)
 
     def voxels(self, box: Box = (slice(None),) * 3) -> NDArray[Any]:
         """The values within a box, by default all. The array may be a view, so do not change it."""
@@ -116,6 +127,11 @@ class Volume:
             asked[old] = slice(size - stop, size - start) if flip else slice(start, stop)
         turned = self._stored[tuple(asked)].transpose(self._order)
         return turned[tuple(slice(None, None, -1 if flip else 1) for flip in self._flipped)]
+
+    def corners(self) -> Floats:
+        """The centres of its eight outermost voxels."""
+        indices: Floats = np.array(list(product(*((0, n - 1) for n in self.shape))), float)
+        return self.origin + indices @ self.axes
 
     def index_of(self, points: Floats) -> Floats:
         """The fractional (z, y, x) index of each point in patient space."""

@@ -1,9 +1,7 @@
 """Refractive-index tomograms and their projections, from TIFF and Tomocube TCF files."""
 
 import math
-import struct
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -11,13 +9,14 @@ from typing import Any
 import h5py
 import numpy as np
 from numpy.typing import NDArray
-from tifffile import TiffFile
 
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.images.pictures import Colour, Rgb, is_machine_fault, to_rgb
+from thyroflow.tasks.images.decoding import DamageError, decoding
+from thyroflow.tasks.images.pictures import Colour, Rgb, to_rgb
+from thyroflow.tasks.images.tiff_metadata import calibration, checked, is_whole
 from thyroflow.tasks.slides.box import Box
+from thyroflow.tasks.slides.ome import open_tiff
 from thyroflow.tasks.slides.pyramid import Level, Pyramid
-from thyroflow.tasks.slides.tiff_layout import layout_of
 
 MAX_PLANE_PIXELS = 8192**2
 MAX_VOXELS = 4_000_000_000
@@ -27,7 +26,10 @@ STEPS = 10_000
 _PLAUSIBLE = (1.2, 1.8)
 _MOST_CHANNELS = 8
 _SLAB_VOXELS = 32_000_000
-_UM_PER_IMAGEJ_UNIT = {"nm": 1e-3, "um": 1, "µm": 1, "\\u00B5m": 1, "micron": 1, "mm": 1e3}
+_UNREADABLE = (
+    "cannot be read as a TIFF or TCF tomogram: it is truncated, damaged or of another kind. "
+    "Export it again."
+)
 
 
 class FieldOfView(Pyramid):
@@ -44,7 +46,7 @@ class FieldOfView(Pyramid):
             self.recorded_um_per_px = (x, y)
 
     def read(self, level: int, box: Box, fill: Colour) -> Rgb:
-        return to_rgb(self.samples[box.inside(self.levels[0].bounds)].copy(), background=fill)
+        return to_rgb(self.samples[box.inside(self.levels[0].bounds)], background=fill)
 
     def close(self) -> None:
         """The file was closed once it was read."""
@@ -56,7 +58,7 @@ def is_tcf(path: Path) -> bool:
 
 def read_projection(path: Path) -> FieldOfView:
     """The maximum along z, as (y, x) float32 in `STEPS`. What was not measured is medium."""
-    with _reading(path):
+    with decoding(_UNREADABLE, path.name):
         stored, scale = _tcf_projection(path) if is_tcf(path) else _tiff_projection(path)
     measured = np.isfinite(stored) & (stored > 0)
     typical = float(np.median(stored[measured])) if measured.any() else 0.0
@@ -77,7 +79,7 @@ def medium_of(steps: NDArray[np.float32]) -> float:
 
 def read_brightfield(path: Path) -> FieldOfView:
     """A TCF's colour picture."""
-    with _reading(path), h5py.File(path, locking=False) as file:
+    with decoding(_UNREADABLE, path.name), h5py.File(path, locking=False) as file:
         data, scale = _tcf_image(path, file, ("BF",))
         if data.ndim != 3 or 3 not in (data.shape[0], data.shape[2]):
             raise CaseError(f"The picture in {path.name} is not in colour. Give a colour one.")
@@ -85,23 +87,6 @@ def read_brightfield(path: Path) -> FieldOfView:
         _check_size(path, (3, *(data.shape[:2] if channels_last else data.shape[1:])))
         samples = data[()] if channels_last else np.moveaxis(data[()], 0, 2)
     return FieldOfView(path, to_rgb(samples), scale)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, LookupError, SyntaxError, RuntimeError, struct.error) as error:
-        if is_machine_fault(error):
-            raise
-        raise _unreadable(path) from error
-
-
-def _unreadable(path: Path) -> CaseError:
-    return CaseError(
-        f"{path.name} cannot be read as a TIFF or TCF tomogram: it is truncated, damaged, locked "
-        "or of another kind. Export it again as one file."
-    )
 
 
 def _check_size(path: Path, shape: tuple[int, ...]) -> None:
@@ -128,7 +113,7 @@ def _tcf_image(
     data = group["000000"]
     # Data kept in other files would escape the case's digest, and the inbox.
     if not isinstance(data, h5py.Dataset) or data.file != file or data.is_virtual or data.external:
-        raise _unreadable(path)
+        raise CaseError(f"{path.name} does not hold its own pixels. Export it again as one file.")
     x, y = (group.attrs.get(f"Resolution{axis}") for axis in "XY")
     if x is None or y is None:
         return data, None
@@ -139,7 +124,7 @@ def _tcf_projection(path: Path) -> tuple[NDArray[Any], tuple[float, float] | Non
     with h5py.File(path, locking=False) as file:
         data, scale = _tcf_image(path, file, ("3D", "2DMIP"))
         if data.ndim not in (2, 3) or data.size == 0 or data.dtype.kind not in "uif":
-            raise _unreadable(path)
+            raise DamageError
         _check_size(path, data.shape)
         if data.ndim == 2:
             return data[()], scale
@@ -149,9 +134,11 @@ def _tcf_projection(path: Path) -> tuple[NDArray[Any], tuple[float, float] | Non
 
 
 def _tiff_projection(path: Path) -> tuple[NDArray[Any], tuple[float, float] | None]:
-    with TiffFile(path) as tiff:
+    with open_tiff(path) as tiff:
+        if not tiff.series:
+            raise DamageError
         main = max(tiff.series, key=lambda series: series.size)
-        page, sizes = main.keyframe, main.sizes
+        page, sizes = checked(main.keyframe), main.sizes
         _check_size(path, main.shape)
         if page.samplesperpixel > 1:
             raise CaseError(f"{path.name} is a colour picture. Give the refractive index itself.")
@@ -166,26 +153,16 @@ def _tiff_projection(path: Path) -> tuple[NDArray[Any], tuple[float, float] | No
                 f"{path.name} holds several time points, channels or fields. Export the one "
                 "tomogram to use, with its planes along z."
             )
-        planes = [plane for plane in tiff.pages if plane.shape == page.shape]
+        if page.dtype is None or page.dtype.kind not in "uif":
+            raise DamageError
+        # Only OME says which pages belong together, and those may lie in other files.
+        pages = main.pages if tiff.is_ome else tiff.pages
+        planes = [plane for plane in pages if plane is not None and plane.shape == page.shape]
         _check_size(path, (len(planes), *page.shape))
         declared = (tiff.imagej_metadata or {}).get("images", main.size // page.size)
-        if len(planes) < declared or not _chain_ends(tiff):
-            raise _unreadable(path)
+        if not (isinstance(declared, int) and max(1, declared) <= len(planes) and is_whole(tiff)):
+            raise DamageError
         projection = reduce(np.fmax, (plane.asarray(maxworkers=1) for plane in planes))
         if projection.ndim == 3:
             projection = np.fmax.reduce(projection)
-        return projection, _tiff_scale(tiff)
-
-
-def _chain_ends(tiff: TiffFile) -> bool:
-    """tifffile reads a stack that was cut short as a shorter stack."""
-    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-    return tiff.filehandle.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
-
-
-def _tiff_scale(tiff: TiffFile) -> tuple[float, float] | None:
-    if tiff.is_ome:
-        return layout_of(tiff).um_per_px
-    unit = _UM_PER_IMAGEJ_UNIT.get((tiff.imagej_metadata or {}).get("unit", ""))
-    x, y = tiff.pages.first.resolution
-    return (unit / x, unit / y) if unit and x and y else None
+        return projection, calibration(tiff, page)

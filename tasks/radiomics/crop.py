@@ -122,7 +122,10 @@ def _checked(block: Floats, mask: Mask, box: Box) -> Floats:
     gaps, inside = ~np.isfinite(block), mask.within(box)
     if (gaps & ndimage.maximum_filter(inside, 2 * AFTER + 1, mode="constant")).any():
         where = "inside" if (gaps & inside).any() else f"within {AFTER} voxels of"
-        raise CaseError(f"has NaN or infinite values {where} its mask. Export the original scan.")
+        raise CaseError(
+            f"has padding, NaN or infinite values {where} its mask. Export the original scan, "
+            "with the whole nodule in its field of view."
+        )
     nearest = ndimage.distance_transform_edt(gaps, return_distances=False, return_indices=True)
     filled: Floats = block[tuple(nearest)]
     return filled

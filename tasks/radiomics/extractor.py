@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
@@ -69,7 +70,19 @@ class CtRadiomics(Extractor, RadiomicsOptions):
         return companions(path)
 
     def plan(self, inputs: Inputs) -> Sequence[Part]:
+        if len(self.phases) > 1:
+            self._check_patient(inputs)
         return [(prefix,) for prefix in self._prefixes]
+
+    def _check_patient(self, inputs: Inputs) -> None:
+        """Only DICOM names one, and of that only the headers are read."""
+        from thyroflow.tasks.images.scans import is_series
+        from thyroflow.tasks.radiomics.phase import Phase
+
+        named = [each for each in self._prefixes if is_series(inputs.files[f"{each}image"])]
+        if len(named) > 1:
+            for first, second in combinations((Phase.read(self, inputs, p) for p in named), 2):
+                second.check_patient(first)
 
     def measure(self, inputs: Inputs, part: Part) -> Features:
         from thyroflow.tasks.radiomics.phase import Phase

@@ -15,6 +15,8 @@ _BIN_WIDTH = 25.0
 
 
 class RadiomicsOptions(Options):
+    modality: Literal["CT", "MR"] = "CT"
+    """What DICOM images must say that they are."""
     region: Literal["as-drawn", "largest-slice"] = "as-drawn"
     """The whole mask, or "largest-slice" for its largest axial slice."""
     label: StrictInt | str | None = None

@@ -11,8 +11,9 @@ import numpy as np
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.core.extractor import Inputs, Overlay
 from thyroflow.tasks.images.alignment import Mask
+from thyroflow.tasks.images.decoding import about
 from thyroflow.tasks.images.masks import read_mask
-from thyroflow.tasks.images.scans import about, read_scan
+from thyroflow.tasks.images.scans import read_scan
 from thyroflow.tasks.images.volume import Volume
 from thyroflow.tasks.radiomics.masked_voxels import MAX_VOXELS, MIN_VOXELS
 from thyroflow.tasks.radiomics.options import RadiomicsOptions
@@ -31,12 +32,21 @@ class Phase:
     @classmethod
     def read(cls, options: RadiomicsOptions, inputs: Inputs, prefix: str) -> Self:
         column, series = f"{prefix}image", f"{prefix}series"
-        with about(column, inputs.files[column]):
-            image = read_scan(inputs.files[column], inputs.texts.get(series), series)
+        with about(inputs.files[column], column):
+            image = read_scan(
+                inputs.files[column], inputs.texts.get(series), series, options.modality
+            )
         return cls(options, inputs.files, column, image)
 
+    def check_patient(self, other: Self) -> None:
+        if self.image.identity.is_other_patient(other.image.identity):
+            raise CaseError(
+                f"column {self.image_column}: {self.files[self.image_column].name} has another "
+                f"PatientID than column {other.image_column}. Give one patient's phases in a row."
+            )
+
     def mask(self, column: str) -> Mask:
-        with about(column, self.files[column]):
+        with about(self.files[column], column):
             mask = read_mask(self.files[column], self.image, self.options.label)
             if self.options.region == "largest-slice":
                 mask = mask.largest_slice()
@@ -55,7 +65,7 @@ class Phase:
         from thyroflow.tasks.radiomics import crop, filters, shape, texture
 
         options = self.options
-        with about(self.image_column, self.files[self.image_column]):
+        with about(self.files[self.image_column], self.image_column):
             near = crop.prepare(self.image, mask, options.resample_mm[::-1], options.normalise)
             images = filters.filtered(near, options.filters)
             bins = texture.Bins(options.bin_width, options.bin_count)
@@ -76,7 +86,7 @@ class Phase:
         ):
             middle, half = (part.start + part.stop) // 2, math.ceil(field_mm / mm / 2) + 1
             box.append(slice(max(0, middle - half), min(size, middle + half)))
-        with about(self.image_column, self.files[self.image_column]):
+        with about(self.files[self.image_column], self.image_column):
             picture = np.nan_to_num(self.image.voxels(tuple(box))[0].astype(np.float32))
         inside = mask.within(tuple(box))[0]
         window = _SOFT_TISSUE_HU

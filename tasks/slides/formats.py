@@ -1,53 +1,46 @@
 """Which reader opens a file, and which files make up a case's image."""
 
-import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import openslide
-from pydicom.misc import is_dicom
-from tifffile import COMPRESSION, TiffFile
 
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.images.pictures import SUFFIXES, is_machine_fault
-from thyroflow.tasks.slides.dicom import open_dicom, series_of
+from thyroflow.tasks.images.decoding import decoding
+from thyroflow.tasks.images.pictures import SUFFIXES, TIFF_SIGNATURES
+from thyroflow.tasks.slides import ome
+from thyroflow.tasks.slides.dicom import DicomPyramid, not_a_slide, series_of
 from thyroflow.tasks.slides.photograph import Photograph
-from thyroflow.tasks.slides.pyramid import Pyramid, unreadable
+from thyroflow.tasks.slides.pyramid import UNREADABLE, Pyramid
 from thyroflow.tasks.slides.tiff import TiffPyramid
 from thyroflow.tasks.slides.vendor import VendorPyramid
 
 MAX_PICTURES = 2_000
 _SLIDE_SUFFIXES = (".svs", ".ndpi", ".mrxs", ".btf", ".scn", ".bif", ".vms")
-_DAMAGE = (OSError, EOFError, ValueError, LookupError, SyntaxError, RuntimeError, struct.error)
 
 
 def open_pyramid(path: Path) -> Pyramid:
-    try:
-        with path.open("rb") as file:
-            is_tiff = file.read(2) in (b"II", b"MM")
+    with decoding(UNREADABLE, path.name):
         # A DICOM slide may begin with a TIFF header too.
-        if is_dicom(path):
-            return open_dicom([path, *companions_of(path)])
-        vendor = openslide.OpenSlide.detect_format(path)
-        if vendor not in (None, "aperio", "generic-tiff"):
+        if _is_dicom(path):
+            if series_of(path) is None:
+                raise not_a_slide(path)
+            return DicomPyramid(path, companions_of(path))
+        if openslide.OpenSlide.detect_format(path) not in (None, "aperio", "generic-tiff"):
             return VendorPyramid(path)
-        if is_tiff:
+        if _is_tiff(path):
             return _open_tiff(path)
-        if path.suffix.lower() in _SLIDE_SUFFIXES:
-            raise unreadable(path)
-        return Photograph(path)
-    except _DAMAGE as error:
-        if is_machine_fault(error):
-            raise
-        raise unreadable(path) from error
+    if path.suffix.lower() == ".mrxs":
+        raise CaseError(
+            f"{path.name} lacks a file that belongs with it. Copy its folder {path.stem} too."
+        )
+    return Photograph(path)
 
 
 def _open_tiff(path: Path) -> Pyramid:
     with ExitStack() as stack:
-        tiff = stack.enter_context(TiffFile(path))
-        first = tiff.pages.first
-        # OpenSlide knows the colours of Aperio's YCbCr JPEG 2000, and the ways of NDPI.
-        if tiff.is_ndpi or first.compression == COMPRESSION.APERIO_JP2000_YCBC:
+        tiff = stack.enter_context(ome.open_tiff(path))
+        if tiff.is_ndpi:
             return VendorPyramid(path)
         if not (tiff.is_ome or any(series.keyframe.is_tiled for series in tiff.series)):
             return Photograph(path)
@@ -61,9 +54,16 @@ def pictures_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = _visible_files(path)
-    found = [file for file in files if file.suffix.lower() in SUFFIXES + _SLIDE_SUFFIXES]
-    others = set(files) - set(found)
-    by_series = {series_of(file): file for file in sorted(others)}
+    found: list[Path] = []
+    taken: set[Path] = set()
+    for file in files:
+        if file.suffix.lower() in SUFFIXES + _SLIDE_SUFFIXES and file not in taken:
+            found.append(file)
+            others = ome.other_files(file) if _is_tiff(file) else []
+            # The file that holds a set's description may have a picture of its own.
+            taken.update(other for other in others if file in ome.other_files(other))
+    rest = (file for file in files if file not in taken and file not in found)
+    by_series = {series_of(file): file for file in rest if _is_dicom(file)}
     found += [file for series, file in by_series.items() if series]
     if not found:
         raise CaseError(
@@ -79,13 +79,31 @@ def pictures_in(path: Path) -> list[Path]:
 
 
 def companions_of(path: Path) -> list[Path]:
-    """An MRXS file's folder, or the other levels of a DICOM slide."""
+    """An MRXS file's folder, or the other files of a DICOM slide or an OME-TIFF."""
     if path.suffix.lower() == ".mrxs":
         return [folder] if (folder := path.with_suffix("")).is_dir() else []
-    series = series_of(path) if path.is_file() else None
-    if not series:
-        return []
-    return [f for f in _visible_files(path.parent) if f != path and series_of(f) == series]
+    if series := _series(path):
+        return [f for f in _visible_files(path.parent) if f != path and _series(f) == series]
+    return ome.other_files(path) if path.is_file() and _is_tiff(path) else []
+
+
+def _series(path: Path) -> str | None:
+    """None too for a file that cannot be read, which may well be another case's."""
+    with suppress(CaseError, PermissionError):
+        return series_of(path) if path.is_file() and _is_dicom(path) else None
+    return None
+
+
+def _is_dicom(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(132)
+    # One that ends within its preamble is known only by its name.
+    return start[128:] == b"DICM" or (len(start) < 132 and path.suffix.lower() == ".dcm")
+
+
+def _is_tiff(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in TIFF_SIGNATURES
 
 
 def _visible_files(folder: Path) -> list[Path]:

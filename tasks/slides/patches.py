@@ -48,6 +48,23 @@ class PatchGrid:
 
 
 @dataclass(frozen=True)
+class CoveringGrid(PatchGrid):
+    """Goes on to the right and bottom edges, with padding."""
+
+    sliver_px: int = 0
+    """The widest strip that gets no patches of its own."""
+
+    def boxes(self, bounds: Box, core: Box) -> list[Box]:
+        beyond = max(0, min(self.stride_px, self.patch_px) - 1 - self.sliver_px)
+        padded = [size + beyond if size > self.patch_px else size for size in bounds[2:]]
+        reach = [
+            far if edge >= size else edge
+            for edge, size, far in zip(core[2:], bounds[2:], padded, strict=True)
+        ]
+        return super().boxes(Box(0, 0, *padded), Box(core.left, core.top, *reach))
+
+
+@dataclass(frozen=True)
 class Patches:
     """Overlapping patches, held as the one picture that they are cut from."""
 

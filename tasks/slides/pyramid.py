@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.pictures import Colour, Rgb
 from thyroflow.tasks.slides.box import Box
+
+UNREADABLE = "cannot be read as a slide: it is truncated or damaged. Copy or export it again."
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,6 @@ class Pyramid(ABC):
     def close(self) -> None: ...
 
 
-def unreadable(path: Path) -> CaseError:
-    return CaseError(
-        f"{path.name} cannot be read as a slide: it is truncated, damaged, locked or lacks a "
-        "file that belongs with it. Copy or export it again."
-    )
+def middle_plane(count: int) -> tuple[int, tuple[str, ...]]:
+    """The focal plane that is read, and the note that says so if there was a choice."""
+    return count // 2, (f"plane {count // 2 + 1} of {count} focal planes was read",) * (count > 1)

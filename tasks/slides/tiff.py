@@ -1,6 +1,6 @@
 """SVS, OME and other tiled TIFF slides, decoding each stored tile once per read."""
 
-import re
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +9,38 @@ from numpy.typing import NDArray
 from tifffile import COMPRESSION, PHOTOMETRIC, TIFF, TiffFile, TiffFrame, TiffPage
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images import jpeg
+from thyroflow.tasks.images.colour_profile import to_srgb
+from thyroflow.tasks.images.decoding import DamageError, blames_file
 from thyroflow.tasks.images.pictures import MAX_PIXELS, Colour, Rgb, to_rgb, white_level
+from thyroflow.tasks.images.tiff_metadata import checked, is_whole
 from thyroflow.tasks.slides.box import Box
-from thyroflow.tasks.slides.pyramid import Pyramid, level_of, unreadable
+from thyroflow.tasks.slides.pyramid import Pyramid, level_of
 from thyroflow.tasks.slides.tiff_layout import layout_of
 
-_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")
+_JPEG_2000 = (
+    COMPRESSION.APERIO_JP2000_YCBC,
+    COMPRESSION.JPEG_2000_LOSSY,
+    COMPRESSION.APERIO_JP2000_RGB,
+    COMPRESSION.JPEG2000,
+)
 
 
 class TiffPyramid(Pyramid):
     def __init__(self, path: Path, tiff: TiffFile) -> None:
         super().__init__(path)
         self._tiff = tiff
-        if _is_truncated(tiff):
-            raise unreadable(path)
         layout = layout_of(tiff)
         self._planes = layout.levels
         self.recorded_um_per_px = layout.um_per_px
         self.notes += layout.notes
-        pages = [_tags(plane[0]) for plane in self._planes]
-        for page in pages:
-            _check_encoding(page, path.name)
+        pages = [checked(plane.pages[0]) for plane in self._planes]
+        for page in (page for plane in self._planes for page in plane.pages):
+            _check_encoding(checked(page), path.name)
+            _check_pieces(page)
+        if _is_truncated(tiff):
+            raise DamageError
+        self._profile = pages[0].iccprofile
         bounds = [Box(0, 0, page.imagewidth, page.imagelength) for page in pages]
         self.levels = tuple(
             level_of(box, bounds[0], page.tilewidth or box.width, _rows(page))
@@ -46,9 +57,15 @@ class TiffPyramid(Pyramid):
                 pixels[shared.inside(box)] = fill
                 continue
             samples = samples[shared.inside(tile)]
-            if samples.shape[2] != 3 or samples.dtype != np.uint8:
-                samples = to_rgb(samples, background=fill, white=self._white)
-            pixels[shared.inside(box)] = samples
+            alpha = samples.shape[2] in (2, 4)
+            colours = samples[..., :-1] if alpha else samples
+            if colours.shape[2] != 3 or colours.dtype != np.uint8:
+                colours = to_rgb(colours, white=self._white)
+            colours = to_srgb(colours, self._profile)
+            if alpha:
+                opacity = (samples[..., -1] >> 8 * (samples.itemsize - 1)).astype(np.uint8)
+                colours = to_rgb(np.dstack([colours, opacity]), background=fill)
+            pixels[shared.inside(box)] = colours
         return pixels
 
     def close(self) -> None:
@@ -56,34 +73,54 @@ class TiffPyramid(Pyramid):
 
     def _samples(self, level: int, tile: Box) -> NDArray[Any] | None:
         """(y, x, samples), or None for a tile that is unscanned or corrupt."""
-        bounds = self.levels[level].bounds
+        bounds, plane = self.levels[level].bounds, self._planes[level]
         across, down = -(-bounds.width // tile.width), -(-bounds.height // tile.height)
-        index = tile.top // tile.height * across + tile.left // tile.width
+        place = tile.top // tile.height * across + tile.left // tile.width
+        shown = tile.clipped(bounds)
         channels = []
-        for page in self._planes[level]:
-            for separate in range(_tags(page).shaped[0]):
+        for page in plane.pages:
+            tags = page.keyframe or page.aspage()
+            slabs, (slab, z) = (
+                -(-tags.imagedepth // tags.tiledepth),
+                divmod(plane.depth, tags.tiledepth),
+            )
+            for separate in range(tags.shaped[0]):
                 try:
-                    channel = self._decode(page, separate * across * down + index)
-                except (RuntimeError, ValueError, IndexError):
+                    piece = self._decode(page, (separate * slabs + slab) * across * down + place)
+                    if piece is None:
+                        return None
+                    channels.append(piece[z : z + 1, : shown.height, : shown.width])
+                    expected = (1, shown.height, shown.width, tags.shaped[4])
+                    if channels[-1].shape != expected or piece.dtype.kind != "u":
+                        raise DamageError
+                except Exception as error:
+                    if not blames_file(error):
+                        raise
                     self.corrupt.add((level, tile))
                     return None
-                if channel is None:
-                    return None
-                channels.append(channel)
-        return channels[0] if len(channels) == 1 else np.dstack(channels)
+        samples: NDArray[Any] = channels[0] if len(channels) == 1 else np.concatenate(channels, 3)
+        return samples[0, ...]
 
     def _decode(self, page: TiffPage | TiffFrame, index: int) -> NDArray[Any] | None:
+        """(z, y, x, samples)"""
+        if index >= len(page.dataoffsets):
+            raise DamageError
         if not page.databytecounts[index] or not page.dataoffsets[index]:
             return None
-        self._tiff.filehandle.seek(page.dataoffsets[index])
-        encoded = self._tiff.filehandle.read(page.databytecounts[index])
-        if _tags(page).compression == COMPRESSION.JPEG:
-            # libjpeg paints over damage in silence; a sound scan runs unbroken to its end mark.
-            marker = _JPEG_MARKER.search(encoded, encoded.rindex(b"\xff\xda") + 2)
-            if marker is None or marker[0] != b"\xff\xd9":
-                raise ValueError("broken JPEG scan")
-        decoded = _tags(page).decode(encoded, index, jpegtables=page.jpegtables)[0]
-        return None if decoded is None else decoded[0]
+        # In an OME set the page may lie in another file, which tifffile has closed.
+        file, tags = page.parent.filehandle, page.keyframe or page.aspage()
+        file.open()
+        file.seek(page.dataoffsets[index])
+        encoded = file.read(page.databytecounts[index])
+        shape, ycbcr = (_rows(tags), tags.tilewidth or tags.imagewidth), _is_ycbcr(tags)
+        if tags.compression == COMPRESSION.JPEG:
+            tables = page.jpegtables if isinstance(page.jpegtables, bytes) else None
+            samples = jpeg.decode_jpeg(encoded, shape, tagged_ycbcr=ycbcr, tables=tables)
+        elif tags.compression in _JPEG_2000:
+            samples = jpeg.decode_jpeg2000(encoded, shape, tagged_ycbcr=ycbcr)
+        else:
+            return tags.decode(encoded, index)[0]
+        return np.atleast_3d(samples)[None]
 
     def _sampled_white(self) -> int:
         """One white level for all regions, from tiles spread over the coarsest level."""
@@ -93,29 +130,45 @@ class TiffPyramid(Pyramid):
         return max((white_level(s[..., :3]) for s in spread if s is not None), default=2**16 - 1)
 
 
-def _tags(page: TiffPage | TiffFrame) -> TiffPage:
-    """The page that says how this one is encoded."""
-    return page.keyframe or page.aspage()
+def _is_ycbcr(page: TiffPage) -> bool:
+    """Aperio says so by the compression's number, which Bio-Formats uses for RGB."""
+    if page.compression == COMPRESSION.APERIO_JP2000_YCBC and page.shaped[4] == 3:
+        bio_formats = page.parent.is_ome or "Bio-Formats" in str(page.software)
+        return page.photometric == PHOTOMETRIC.YCBCR or not bio_formats
+    return page.photometric == PHOTOMETRIC.YCBCR
 
 
 def _rows(page: TiffPage) -> int:
-    return page.tilelength or page.rowsperstrip
+    return page.tilelength if page.tilewidth else page.rowsperstrip
 
 
 def _is_truncated(tiff: TiffFile) -> bool:
-    """Whether a tile, or the next page after the last one found, lies past the file's end."""
-    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-    if any(tiff.filehandle.read(tiff.tiff.offsetsize)):
-        return True
+    """Whether a tile, or the next page after the last one found, lies past its file's end."""
     pages = (page for series in tiff.series for level in series.levels for page in level.pages)
-    return any(
-        page is None or np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size
-        for page in pages
+    return not is_whole(tiff) or any(
+        page is None or _end(page) > page.parent.filehandle.size for page in pages
     )
 
 
+def _end(page: TiffPage | TiffFrame) -> int:
+    offsets, sizes = np.asarray(page.dataoffsets), np.asarray(page.databytecounts)
+    listed = offsets.ndim == 1 and offsets.shape == sizes.shape and offsets.size
+    if not (listed and {offsets.dtype.kind, sizes.dtype.kind} <= {"i", "u"}):
+        raise DamageError
+    if min(offsets.min(), sizes.min()) < 0:
+        raise DamageError
+    return int(np.add(offsets, sizes, dtype=float).max())
+
+
+def _check_pieces(page: TiffPage | TiffFrame) -> None:
+    """A size that its tiles do not fill is damage, and would be walked all the same."""
+    _end(page)
+    if len(page.dataoffsets) < math.prod(checked(page).chunked):
+        raise DamageError
+
+
 def _check_encoding(page: TiffPage, name: str) -> None:
-    stored = (page.tilewidth or page.imagewidth) * _rows(page)
+    stored = (page.tilewidth or page.imagewidth) * _rows(page) * page.tiledepth
     if stored > MAX_PIXELS:
         raise CaseError(
             f"{name} stores {stored:,} pixels in one piece, and the limit is {MAX_PIXELS:,}. "
@@ -129,9 +182,8 @@ def _check_encoding(page: TiffPage, name: str) -> None:
         and page.compression in TIFF.DECOMPRESSORS
         and page.dtype in (np.dtype("u1"), np.dtype("u2"))
         and page.samplesperpixel <= 4
-        and page.imagedepth == 1
     ):
         raise CaseError(
-            f"{name} is not stored as 8-bit or 16-bit RGB in a known compression. "
-            "Export it as an RGB slide."
+            f"{name} has a compression or a kind of pixel that is not supported. "
+            "Export it as an RGB slide of 8 or 16 bits."
         )

@@ -29,7 +29,7 @@ from thyroflow.tasks.images.pictures import Colour
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles, slide_notes
 from thyroflow.tasks.slides.formats import companions_of, pictures_in
-from thyroflow.tasks.slides.patches import Patches, PatchGrid, read_patches
+from thyroflow.tasks.slides.patches import CoveringGrid, Patches, PatchGrid, read_patches
 from thyroflow.tasks.slides.regions import REGION_PX, Region, blank, plan_regions
 from thyroflow.tasks.slides.scale import COARSEST_UM_PER_PX, FINEST_UM_PER_PX, Scale
 from thyroflow.tasks.slides.slide import Slide, open_slide
@@ -42,6 +42,7 @@ _REGION_PATCHES = 32
 
 class Tiler(Extractor):
     cache_name = "Tiler"
+    revision = 2
     always_keyed = ("patch_px", "stride_px", "working_um_per_px", "um_per_px")
 
     patch_px: int = Field(256, ge=8, le=4096)
@@ -55,7 +56,7 @@ class Tiler(Extractor):
 
     @property
     def grid(self) -> PatchGrid:
-        return PatchGrid(self.patch_px, self.stride_px or self.patch_px // 2)
+        return CoveringGrid(self.patch_px, self.stride_px or self.patch_px // 2)
 
     @property
     def block_px(self) -> int:

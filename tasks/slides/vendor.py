@@ -1,4 +1,4 @@
-"""NDPI, MRXS, DICOM and the other scanners' own formats, through OpenSlide."""
+"""NDPI, MRXS and the other scanners' own formats, through OpenSlide."""
 
 from pathlib import Path
 
@@ -6,9 +6,11 @@ import numpy as np
 import openslide
 from PIL import Image
 
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.colour_profile import to_srgb
 from thyroflow.tasks.images.pictures import Colour, Rgb
 from thyroflow.tasks.slides.box import Box
-from thyroflow.tasks.slides.pyramid import Level, Pyramid, level_of, unreadable
+from thyroflow.tasks.slides.pyramid import Level, Pyramid, level_of
 
 
 class VendorPyramid(Pyramid):
@@ -38,7 +40,10 @@ class VendorPyramid(Pyramid):
         try:
             return openslide.OpenSlide(self.path)
         except openslide.OpenSlideError as error:
-            raise unreadable(self.path) from error
+            raise CaseError(
+                f"{self.path.name} is truncated, lacks a file that belongs with it, or is of a "
+                f"kind that is not supported. OpenSlide says: {error}"
+            ) from error
 
     def _level(self, index: int) -> Level:
         sizes = self._slide.level_dimensions
@@ -58,5 +63,6 @@ class VendorPyramid(Pyramid):
             self._slide.close()
             self._slide = self._open()
             return False
+        piece = Image.fromarray(to_srgb(np.asarray(piece), piece.info.get("icc_profile")))
         canvas.paste(piece, (box.left - whole.left, box.top - whole.top), piece)
         return True

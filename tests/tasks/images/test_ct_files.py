@@ -194,7 +194,7 @@ def few(count):
         (few(0), "is empty"),
         (few(1), "region of 1 voxel,"),
         (few(2), "region of 2 voxels"),
-        (replace(MASK, origin=(0, 0, 0)), "mm outside the image"),
+        (replace(MASK, origin=(0, 0, 0)), "lost its geometry"),
         (replace(MASK, origin=(-11.3, 20.1, -134.0)), "mm outside the image"),
         (MASK.holding(MASK.voxels * np.float32(0.6)), "not whole numbers"),
         (MASK.holding(np.where(MASK.voxels, np.nan, 0)), "not whole numbers"),

@@ -1,12 +1,14 @@
 """The JPEG encodings that Pillow does not read."""
 
+from io import BytesIO
+
 import imagecodecs
 import numpy as np
 import pytest
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
-from thyroflow.tasks.images.dicom_frames import pixel_array
+from thyroflow.tasks.images.dicom_pixels import Encoding
 
 RANDOM = np.random.default_rng(0)
 
@@ -16,7 +18,7 @@ def decoded(pixels, bits, syntax, frame, photometric="MONOCHROME2"):
     dataset.set_pixel_data(pixels, photometric, bits)
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.PixelData = encapsulate([bytes(frame)])
-    return pixel_array(dataset, index=0, raw=True)
+    return Encoding.of(dataset).frame(BytesIO(dataset.PixelData), 0)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.images.pictures import count_frames, read_labels, read_picture
+from thyroflow.tasks.images.pictures import describe, read_labels, read_picture
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 20, 3), dtype=np.uint8)
 DEEP = RGB.astype(np.uint16) * 257
@@ -65,7 +65,7 @@ def test_a_mask_keeps_its_region(tmp_path, mode):
 
 def test_several_frames_need_a_choice(tmp_path):
     tifffile.imwrite(tmp_path / "stack.tif", np.stack([RGB, RGB[::-1]]))
-    assert count_frames(tmp_path / "stack.tif") == 2
+    assert describe(tmp_path / "stack.tif").frames == 2
     assert np.array_equal(read_picture(tmp_path / "stack.tif", frame=1), RGB[::-1])
     with pytest.raises(CaseError, match="2 frames"):
         read_picture(tmp_path / "stack.tif")

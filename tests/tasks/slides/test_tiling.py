@@ -34,15 +34,26 @@ def test_every_stained_patch_is_written_once_with_its_pixels(slide, tmp_path, pa
     stained, step = pixels[..., 0] < 200, stride or patch // 2
     expected = [
         (x, y)
-        for x in range(0, 2600 - patch + 1, step)
-        for y in range(0, 900 - patch + 1, step)
+        for x in range(0, 2600 - patch + min(step, patch), step)
+        for y in range(0, 900 - patch + min(step, patch), step)
         if stained[y : y + patch, x : x + patch].mean() >= 0.02
     ]
     assert expected
     assert sorted(map(tuple, coords)) == expected
+    padded = np.pad(pixels, [(0, patch), (0, patch), (0, 0)], constant_values=235)
     for one, (x, y) in zip(patches, coords, strict=True):
-        assert np.array_equal(one, pixels[y : y + patch, x : x + patch])
+        assert np.array_equal(one, padded[y : y + patch, x : x + patch])
     assert (attrs["um_per_px"], attrs["patch_px"], attrs["stride_px"]) == (0.5, patch, step)
+
+
+@pytest.mark.parametrize("strip", [10, 100])
+def test_cells_in_a_strip_at_the_right_or_the_bottom_are_kept(tmp_path, strip):
+    pixels = np.full((512 + strip, 512 + strip, 3), 235, np.uint8)
+    pixels[512:, :100] = pixels[:100, 512:] = 80
+    path = writers.tiled_tiff(tmp_path / "a.tif", pixels, 0.5)
+    patches, coords, *_ = tile(path, tmp_path, stride_px=256)
+    assert coords.tolist() == [[512, 0], [0, 512]]
+    assert (patches[..., 0] == 80).sum() == 2 * 100 * strip
 
 
 def test_coords_stay_at_level_0_under_another_working_scale(slide, tmp_path):
@@ -75,7 +86,9 @@ def test_a_real_slide_has_openslides_pixels(data, tmp_path):
     assert features.notes == ("its own scale of 0.499 µm per pixel was used",)
     with openslide.OpenSlide(path) as peer:
         for one, corner in zip(patches[::9], coords[::9], strict=True):
-            assert np.array_equal(one, peer.read_region(corner, 0, (256, 256)).convert("RGB"))
+            theirs = np.asarray(peer.read_region(corner, 0, (256, 256)))
+            on_slide = theirs[..., 3] > 0
+            assert np.array_equal(one[on_slide], theirs[on_slide][:, :3])
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,61 @@
+"""Turning what a file format's library raises into a case's reason, and nothing else."""
+
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from thyroflow.tasks.core.case_errors import is_machine_fault
+from thyroflow.tasks.core.errors import CaseError
+
+_LIBRARIES = frozenset(
+    {"PIL", "SimpleITK", "gzip", "h5py", "imagecodecs", "nibabel", "openslide", "pydicom"}
+    | {"tifffile", "xml", "zlib"}
+)
+_LOCKED = "is locked. Allow this user to read it."
+
+
+class DamageError(Exception):
+    """Our own check found that a file is not what its format demands."""
+
+
+def blames_file(error: Exception) -> bool:
+    """These libraries raise almost any type on a strange file, so it matters who raised it."""
+    if isinstance(error, CaseError | MemoryError | ImportError) or is_machine_fault(error):
+        return False
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    modules = [type(error).__module__, *(frame.f_globals.get("__name__", "") for frame in frames)]
+    return isinstance(error, DamageError) or any(
+        module.partition(".")[0] in _LIBRARIES for module in modules
+    )
+
+
+@contextmanager
+def decoding(problem: str, subject: str = "") -> Iterator[None]:
+    """`problem` follows `subject`, a file's name. Warnings quote a file's values, and are muted."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        except PermissionError:
+            raise CaseError(f"{subject} {_LOCKED}".lstrip()) from None
+        except FileNotFoundError:
+            raise
+        except Exception as error:
+            if not blames_file(error):
+                raise
+            raise CaseError(f"{subject} {problem}".lstrip()) from error
+
+
+@contextmanager
+def about(path: Path, column: str | None = None) -> Iterator[None]:
+    """Puts a file's name before the messages of readers that word them without a subject."""
+    subject = path.name if column is None else f"column {column}: {path.name}"
+    try:
+        yield
+    except CaseError as error:
+        raise CaseError(f"{subject} {error}", error.code) from None
+    except FileNotFoundError:
+        raise CaseError(f"{subject} does not exist. Check the path.") from None
+    except PermissionError:
+        raise CaseError(f"{subject} {_LOCKED}") from None
