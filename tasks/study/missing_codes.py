@@ -37,7 +37,7 @@ _PILE = 5
 def likely_codes(columns: Columns, name: str) -> list[float]:
     """The usual codes that lie far from a column's other values, or pile up among them."""
     reading = columns.reading(columns.position(name))
-    if not (present := sorted(_CODES.intersection(reading.values))):  # type: ignore[type-var]
+    if not (present := sorted(_CODES.intersection(reading.values))):
         return []
     pairs = zip(columns.cells(name), reading.values, strict=True)
     bounds = {cell for cell, each in reading.marked.items() if each.bound}

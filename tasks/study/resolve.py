@@ -150,7 +150,7 @@ def _with_logs(
     spec: CohortSpec, columns: Columns, covariates: tuple[str, ...], added: tuple[str, ...]
 ) -> tuple[tuple[str, ...], dict[str, str]]:
     """The covariates under their final names, and what each logarithm is taken of."""
-    logs = {}
+    logs: dict[str, str] = {}
     for pattern in spec.log:
         found = _listed_in("log", pattern, columns, [*covariates, *spec.ratios])
         found = [name for name in found if name in covariates]

@@ -8,11 +8,13 @@ from typing import Any
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import read_text
 
+MAX_BYTES = 1_000_000
+
 _TOKEN = re.compile(
     r"""
     (?P<kept> \#.* | "{3}(?s:.*?)"{3} | '{3}(?s:.*?)'{3} | '[^'\n]*' )
-    | "(?P<plain> (?:[^"\\\n]|\\.)* )"
-    | ["“”„](?P<curly> [^"“”\n]* )["“”]
+    | (?<!\\)"(?P<plain> (?:[^"\\\n]|\\.)* )"
+    | ["“”„](?P<curly> [^"“”„\n]* )["“”]
     | [‘’](?P<single> [^‘’\n]* )[‘’']
     | (?P<space> [^\S\n\r\t ] | \u200b )
     """,
@@ -25,6 +27,11 @@ _BACKSLASH = re.compile(r'(\\[\\"]|\\u[0-9a-fA-F]{4})|\\')
 def read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no study file {path}. `thyroflow init` writes one.")
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise InputError(
+            f"{path.name} has {size:,} bytes, and a study file may have {MAX_BYTES:,}. "
+            "Name the .toml file that `thyroflow init` wrote."
+        )
     try:
         text = "\n".join(read_text(path)[0].splitlines()).rstrip("\x1a")
     except PermissionError:
@@ -39,6 +46,10 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path.name} line {number}: {cause}: {lines[number - 1].strip()[:100]}\n"
             'Write each key once, as key = "text", key = 0.5, key = true or key = ["a", "b"]. '
             "A key with spaces or accents goes in quotes too, and a path is best written with /."
+        ) from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            f"{path.name} has brackets hundreds deep, or a number of thousands of digits."
         ) from None
 
 

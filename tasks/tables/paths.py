@@ -12,6 +12,7 @@ from thyroflow.tasks.core.text import quoted
 
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[/\\]|\\\\")
 _ADDRESS = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
+_MAX_DEPTH, _MAX_NAME = 200, 255
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Locator:
                 "Write the path relative to the file that names it."
             )
         path = Path(text.replace("\\", "/"))
+        if len(path.parts) > _MAX_DEPTH or any(len(part) > _MAX_NAME for part in path.parts):
+            raise CaseError(f"{quoted(text)} is too long to be a path. Correct it.")
         if self.folder is None and not path.is_absolute():
             raise CaseError(f"{quoted(text)} is relative to a table that is no longer known.")
         return str(self._as_stored(Path(os.path.normpath((self.folder or Path()) / path))))
