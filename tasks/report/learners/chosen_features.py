@@ -1,11 +1,10 @@
 """The features that a model reads: by outcome, and as a heat map of the training cases."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.core.dataset import Bools, Labelled
+from thyroflow.tasks.core.dataset import Bools, Dataset, Ints, Labelled
+from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.report.baseline import by_outcome
 from thyroflow.tasks.report.figures import INK, MOST_ROWS, WIDE, finish, new_figure, of_all, shorten
 from thyroflow.tasks.report.sections import Figure, Section
@@ -13,9 +12,10 @@ from thyroflow.tasks.report.sections import Figure, Section
 _LIMIT = 2.5
 
 
-def chosen_feature_sections(training: Labelled, chosen: Sequence[str]) -> list[Section]:
-    """`chosen` has the most important first."""
-    table = training.data.table[list(chosen)].select_dtypes("number")
+def chosen_feature_sections(design: Design, chosen: Ints) -> list[Section]:
+    """`chosen` has the terms, the most important first."""
+    table = pd.DataFrame(design.values[:, chosen], columns=[design.terms[at].name for at in chosen])
+    training = Labelled(Dataset(table), design.outcome, design.patients)
     table = table.loc[:, table.nunique() > 2]
     if table.shape[1] < 2:
         return []

@@ -24,6 +24,7 @@ from thyroflow.tasks.report.figures import (
     shorten,
     table,
 )
+from thyroflow.tasks.report.learners.chosen_features import chosen_feature_sections
 from thyroflow.tasks.report.sections import Figure, Section, Table, Text
 
 _BARS = 25
@@ -51,6 +52,7 @@ def consensus_sections(fit: ConsensusFindings) -> Sequence[Section]:
     return [
         Section(title="Feature selection", blocks=(Text(text=text), *tables)),
         Section(title="The chosen features", blocks=tuple(figures)),
+        *chosen_feature_sections(design, fit.chosen),
     ]
 
 

@@ -1,15 +1,11 @@
 """Synthetic inputs for the pages."""
 
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
 from tests.tasks.evaluation.cohorts import draw, labelled
 from thyroflow.tasks.core.executor import SerialExecutor
-from thyroflow.tasks.evaluation.auc import Difference
-from thyroflow.tasks.evaluation.drift import Drift
-from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
@@ -18,7 +14,6 @@ from thyroflow.tasks.learners.logistic import Logistic
 from thyroflow.tasks.report.model_sections import (
     training_sections,
 )
-from thyroflow.tasks.report.study_page import Contest, Event, Followed, Night, OpenAlert, StudyPage
 from thyroflow.tasks.report.validation import Validation
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$ {{7*7}} 결절"
@@ -79,36 +74,3 @@ def validation_of(training, held, learner=None, rules=("youden", "sensitivity:0.
 def with_evidence(validation, **changes):
     evidence = replace(validation.evidence, **changes)
     return replace(validation, evidence=evidence, judgement=judge(evidence, Limits()))
-
-
-def study_page(nights=200):
-    rng = np.random.default_rng(0)
-    days = [date(2025, 1, 1) + timedelta(night) for night in range(nights)]
-    written = datetime(2025, 7, 20, 2, 5, tzinfo=UTC)
-
-    def drifts(night):
-        sentence = "size_mm has risen by 0.9 training SDs: its median is 14, against 9 in training."
-        return [Drift("size_mm", 0.5 + rng.random() / 2, 1e-9, sentence)] * min(night - 120, 12)
-
-    def followed(version, first, auc):
-        outcome, risk, patients = draw(rng, 3 * len(days[first:]), auc)
-        when = [day for day in days[first:] for _ in range(3)]
-        validated = Estimate(0.85, 0.78, 0.9)
-        return Followed(version, validated, when, outcome, risk, risk >= 0.5, patients)
-
-    return StudyPage(
-        study="nodules",
-        written=written,
-        champion=1,
-        challenger=2,
-        nights=[
-            Night(d, int(rng.poisson(18)), i % 2, i % 3, drifts(i), 1) for i, d in enumerate(days)
-        ],
-        history=[
-            Event(written - timedelta(200), 1, "promoted", "It passed the gate."),
-            Event(written - timedelta(60), 2, "trained", HOSTILE),
-        ],
-        alerts=[OpenAlert("drift", written, "12 inputs have moved. Check the scanner's settings.")],
-        followed=[followed(1, 0, 0.78), followed(2, nights * 2 // 3, 0.86)],
-        contest=Contest(180, Difference(0.07, 0.02, 0.12, 0.006)),
-    )

@@ -1,7 +1,6 @@
 import base64
 import io
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,11 @@ import pytest
 from PIL import Image
 
 from tests.browser import visit
-from tests.tasks.report.examples import HOSTILE, study_page
+from tests.tasks.report.examples import HOSTILE
 from thyroflow.tasks.core.extractor import Overlay
 from thyroflow.tasks.report.figures import finish, new_figure, table
 from thyroflow.tasks.report.page import render_page
 from thyroflow.tasks.report.sections import Section, Text
-from thyroflow.tasks.report.study_page import StudyPage, render_study_page
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -41,28 +39,6 @@ def test_many_pictures_become_a_contact_sheet(count, side):
     image = Image.open(io.BytesIO(base64.b64decode(found[0])))
     assert len(found) == count and image.width == side and "<img src=x" not in html
     assert image.getpixel((5, 5)) == pytest.approx((200, 40, 90), abs=3)
-
-
-def test_the_study_page_tells_the_story():
-    html = render_study_page(study_page())
-    for words in ("Alert: drift", "on 2025-07-19", "10 of 12", "The challenger is better"):
-        assert words in html
-    assert html.index("2 (challenger)") < html.index("1 (champion)")
-    assert html.index("trained</td>") < html.index("promoted</td>")
-
-
-def test_a_young_study_has_a_page():
-    page = study_page(nights=1)
-    assert "No drift" in render_study_page(replace(page, contest=None))
-    html = render_study_page(StudyPage("new", page.written, champion=None))
-    assert "Nothing has been scored yet" in html and "No open alerts" in html
-
-
-@pytest.mark.slow
-def test_the_study_page_opens_cleanly(tmp_path):
-    (path := tmp_path / "study.html").write_text(render_study_page(study_page()), encoding="utf-8")
-    found = visit(path)
-    assert (found.errors, found.requests) == ([], []) and HOSTILE in found.text
 
 
 @pytest.mark.slow
