@@ -27,7 +27,16 @@ _LEAST_FREE_BYTES = 4_000_000
 """SQLite lets its journal grow to this, so with less any write may fail."""
 _FULL = "The home's disk is full. Free some space, as with thyroflow prune, and run again."
 # What a folder may hold when it first becomes a home.
-_EXPECTED = {"settings.toml", "password", "tls", "mlflow", "prefect", "logs", "lost+found"}
+_EXPECTED = {
+    "settings.toml",
+    "password",
+    "tls",
+    "mlflow",
+    "prefect",
+    "logs",
+    "mirror",
+    "lost+found",
+}
 
 
 def refuse_newer(marker: bytes, what: str) -> str:

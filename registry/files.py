@@ -3,18 +3,33 @@
 import os
 import posixpath
 from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from thyroflow.infra import storage
-from thyroflow.infra.storage import Store
+from thyroflow.infra.storage import Store, mirror, s3
+from thyroflow.registry.stand_ins import stand_in
 from thyroflow.tasks.core.case import Case, CaseFiles
 from thyroflow.tasks.core.errors import CaseError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor, Inputs
 from thyroflow.tasks.core.fingerprint import fingerprint
 
 _MEMOISED_BYTES = 16 << 20
-"""The digest of anything larger is cached under its stamp, so that a slide is hashed once."""
+"""The digest of anything larger, or in S3, is cached under its stamp, so that it is read once."""
 
 
+@contextmanager
+def _rejecting_archived() -> Iterator[None]:
+    try:
+        yield
+    except s3.ArchivedError as error:
+        raise CaseError(
+            f"{error.address} is in S3's archive class, and cannot be read. Restore it there.",
+            ReasonCode.ARCHIVED,
+        ) from None
+
+
+@_rejecting_archived()
 def locate_files(extractor: Extractor, case: Case) -> CaseFiles:
     stamps = {location: storage.stat(location) for location in case.files.values()}
     locations = {
@@ -26,6 +41,7 @@ def locate_files(extractor: Extractor, case: Case) -> CaseFiles:
     return CaseFiles(locations, stamps, case.numbers, case.texts)
 
 
+@_rejecting_archived()
 def digest_files(files: CaseFiles, cache: Store) -> dict[str, str]:
     """By column."""
     _require_all(files)
@@ -36,8 +52,11 @@ def digest_files(files: CaseFiles, cache: Store) -> dict[str, str]:
     return {c: each[0] if len(each) == 1 else fingerprint(each) for c, each in found.items()}
 
 
+@_rejecting_archived()
 def fetch_files(files: CaseFiles) -> Inputs:
     _require_all(files)
+    if remote := [location for location in files.stamps if location.startswith(s3.SCHEME)]:
+        mirror.hold(remote)
     local = {c: [storage.fetch(each) for each in group] for c, group in files.locations.items()}
     return Inputs({column: paths[0] for column, paths in local.items()}, files.numbers, files.texts)
 
@@ -56,7 +75,7 @@ def _require_all(files: CaseFiles) -> None:
 
 def _digest(files: CaseFiles, location: str, cache: Store) -> str:
     stamp = files.stamps[location]
-    if stamp is None or stamp.size < _MEMOISED_BYTES:
+    if stamp is None or (stamp.size < _MEMOISED_BYTES and not location.startswith(s3.SCHEME)):
         return storage.digest(location)
     key = f"digests/{fingerprint(location, stamp.tag)}"
     if known := cache.read(key):
@@ -67,9 +86,16 @@ def _digest(files: CaseFiles, location: str, cache: Store) -> str:
     return digest
 
 
-def _companions(extractor: Extractor, location: str) -> Iterator[str]:
-    local = storage.fetch(location)
+def _companions(extractor: Extractor, location: str) -> list[str]:
+    if not location.startswith(s3.SCHEME):
+        return _beside(extractor, location, Path(location))
+    if type(extractor).companions is Extractor.companions or not (blob := s3.head(location)):
+        return []
+    with stand_in(blob) as local:
+        return _beside(extractor, location, local)
+
+
+def _beside(extractor: Extractor, location: str, local: Path) -> list[str]:
     scheme, mark, folder = posixpath.dirname(location).rpartition("://")
-    for companion in extractor.companions(local):
-        beside = posixpath.join(folder, os.path.relpath(companion, local.parent))
-        yield scheme + mark + posixpath.normpath(beside)
+    names = [os.path.relpath(companion, local.parent) for companion in extractor.companions(local)]
+    return [scheme + mark + posixpath.normpath(posixpath.join(folder, name)) for name in names]

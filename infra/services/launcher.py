@@ -41,7 +41,7 @@ class Launcher:
         self._serving = serving
         self._reaper = ProcessReaper([lock], every_descendant=serving)
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        mirror.evict_unused(home.path)
+        mirror.evict(home.path)
         sweep(home.path)
         home.keep_reserve()
 

@@ -72,11 +72,20 @@ def readable(location: str) -> bool:
 
 def digest(location: str | Path) -> str:
     """SHA-256 of a file or, for a folder, of its files' digests in the order of their names."""
-    path = fetch(location)
-    if path.is_dir():
-        digests = "".join(_file_digest(file) for file, _ in _walk(path))
-        return hashlib.sha256(f"folder {digests}".encode()).hexdigest()
-    return _file_digest(path)
+    if str(location).startswith(s3.SCHEME):
+        # Streamed, because the machine that asks may not be the one that reads the images.
+        blobs = sorted(_blobs(str(location)), key=lambda blob: blob.address.split("/"))
+        if not blobs:
+            raise FileNotFoundError("No such object in S3.")
+        is_folder, digests = blobs[0].address != location, [_blob_digest(blob) for blob in blobs]
+    else:
+        path = Path(location)
+        is_folder = path.is_dir()
+        files = [file for file, _ in _walk(path)] if is_folder else [path]
+        digests = [_file_digest(file) for file in files]
+    if is_folder:
+        return hashlib.sha256(f"folder {''.join(digests)}".encode()).hexdigest()
+    return digests[0]
 
 
 def fetch(location: str | Path) -> Path:
@@ -93,6 +102,13 @@ def fetch(location: str | Path) -> Path:
         if file not in current and file.is_file():
             file.unlink(missing_ok=True)
     return path
+
+
+def _blob_digest(blob: s3.Blob) -> str:
+    found = hashlib.sha256()
+    for chunk in s3.chunks(blob.address):
+        found.update(chunk)
+    return found.hexdigest()
 
 
 def _file_digest(path: Path) -> str:

@@ -34,23 +34,31 @@ def head(address: str) -> Blob | None:
     return Blob(address, found["ContentLength"], found["LastModified"].timestamp(), found["ETag"])
 
 
-def starting_with(address: str) -> list[Blob]:
+def starting_with(address: str, delimiter: str = "") -> list[Blob]:
     bucket, prefix = _split(address)
+    where = {"Bucket": bucket, "Prefix": prefix} | ({"Delimiter": delimiter} if delimiter else {})
     with _s3() as s3:
         return [
             Blob(
                 f"{SCHEME}{bucket}/{o['Key']}", o["Size"], o["LastModified"].timestamp(), o["ETag"]
             )
-            for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+            for page in s3.get_paginator("list_objects_v2").paginate(**where)
             for o in page.get("Contents", ())
             if not o["Key"].endswith("/")
         ]
 
 
-def chunks(address: str) -> Iterator[bytes]:
+def beside(blob: Blob) -> list[Blob]:
+    """The other objects in its folder."""
+    found = starting_with(blob.address.rpartition("/")[0] + "/", delimiter="/")
+    return [each for each in found if each.address != blob.address]
+
+
+def chunks(address: str, part: range | None = None) -> Iterator[bytes]:
     bucket, key = _split(address)
-    with _s3() as s3:
-        yield from s3.get_object(Bucket=bucket, Key=key)["Body"].iter_chunks(1 << 20)
+    span = {"Range": f"bytes={part.start}-{part.stop - 1}"} if part else {}
+    with _s3(address) as s3:
+        yield from s3.get_object(Bucket=bucket, Key=key, **span)["Body"].iter_chunks(1 << 20)
 
 
 def put(address: str, content: bytes) -> None:
@@ -84,7 +92,7 @@ def _client() -> Any:
 
 
 @contextmanager
-def _s3() -> Iterator[Any]:
+def _s3(address: str = "") -> Iterator[Any]:
     """The client, with its errors reworded: its own name the object, and so perhaps a patient."""
     from botocore.exceptions import BotoCoreError, ClientError, ParamValidationError
 
@@ -96,6 +104,8 @@ def _s3() -> Iterator[Any]:
         code = error.response["Error"]["Code"]
         if code in ("404", "NoSuchKey"):
             raise FileNotFoundError("No such object in S3.") from None
+        if code == "InvalidObjectState":
+            raise ArchivedError(address) from None
         if code == "NoSuchBucket":
             raise NoSuchBucketError(
                 "S3 has no such bucket. Create it, or correct its name."
@@ -109,3 +119,14 @@ def _s3() -> Iterator[Any]:
 
 class NoSuchBucketError(ServiceError):
     """A fault of the settings for the cache, but only a missing file in a user's table."""
+
+
+class ArchivedError(ServiceError):
+    """A fault of the bucket's rules for the cache, but only one case's in a user's table."""
+
+    def __init__(self, address: str = "") -> None:
+        super().__init__(
+            "An object of the cache is in S3's archive class. Restore or delete it, and leave the "
+            "cache out of the bucket's lifecycle rules."
+        )
+        self.address = address
