@@ -18,7 +18,7 @@ from thyroflow.infra.settings import verbose
 
 if TYPE_CHECKING:
     from dask.typing import Key
-    from distributed import Worker
+    from distributed import Client, Worker
 
 
 def redirect_prefect(url: str, undo: ExitStack) -> None:
@@ -164,6 +164,12 @@ def mlflow_app() -> Any:
 
     handlers.initialize_backend_stores()
     return app
+
+
+async def scheduler_release(client: "Client") -> str:
+    """Client.get_versions would also wait for every worker."""
+    assert client.scheduler is not None
+    return str((await client.scheduler.versions(packages=[]))["packages"]["distributed"])
 
 
 class Capacity(NamedTuple):

@@ -3,3 +3,4 @@
 from importlib.metadata import version
 
 RELEASE = version("thyroflow")
+DASK = version("distributed")

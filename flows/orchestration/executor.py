@@ -1,14 +1,16 @@
 """The learners' executor, on a Dask cluster."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from thyroflow.flows.terminal import progress
+from thyroflow.flows.terminal import progress, say
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.execution import Cluster, LogMetric, WorkerFailure
 from thyroflow.infra.storage import Store
 from thyroflow.tasks.core.executor import Checkpoints, Item, Rank, Result, Shared
+from thyroflow.tasks.networks.checkpoint import SECONDS_LEFT
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,30 @@ class DaskExecutor:
         shared: Shared,
         jobs: Sequence[Item],
     ) -> list[Result]:
-        return self.cluster.run_distributed(_as_rank, (function, shared), jobs, self.logger)
+        told = False
+
+        def log(name: str, value: float, step: int) -> None:
+            nonlocal told
+            if name != SECONDS_LEFT:
+                self.logger(name, value, step)
+            elif not told:
+                told = True
+                turns = math.ceil(len(jobs) / max(1, self.cluster.processes))
+                say(_estimate(len(jobs), turns * value))
+
+        return self.cluster.run_distributed(_as_rank, (function, shared), jobs, log)
 
     def log_metric(self, name: str, value: float, step: int) -> None:
         self.logger(name, value, step)
+
+
+def _estimate(networks: int, seconds: float) -> str:
+    time = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+    return (
+        f"On CPUs, training {networks} network{'s' * (networks > 1)} will take about {time}, or "
+        "less if it stops early. It can be interrupted, and goes on from its last epoch. A GPU or "
+        "fewer epochs under [model] would shorten it."
+    )
 
 
 def _as_rank(

@@ -19,13 +19,18 @@ class Cluster:
     """Dask is imported only on connecting, so that a command which needs none stays quick."""
 
     def __init__(
-        self, address: str, tls: Path, say: Callable[[str], None], cache: Store | None = None
+        self,
+        address: str,
+        tls: Path,
+        say: Callable[[str], None],
+        cache: Store | None = None,
+        private_network: bool = False,
     ) -> None:
         """`cache` is given when the workers are on other machines, which must all see it."""
         from thyroflow.infra.execution.connection import Connection
 
         self._connection = Connection(address, tls, say)
-        self._remote = cache is not None
+        self._remote, self._private_network = cache is not None, private_network
         if cache is not None:
             cache.write("shared", b"Workers look for this file to see that they share the cache.\n")
             self.require_sight([cache.address("shared")])
@@ -34,6 +39,11 @@ class Cluster:
         """From now on, refuse every worker that cannot read what this machine can of these."""
         if self._remote:
             self._connection.require_readable(map(str, locations))
+
+    @property
+    def processes(self) -> int:
+        """As last counted."""
+        return sum(self._connection.threads.values())
 
     def map(
         self,
@@ -71,12 +81,13 @@ class Cluster:
 
         Returns what each rank 0 returned. A job that loses a rank starts again, perhaps in a
         group of another size. `rendezvous` is a free `host:port` on rank 0, or "" if it is alone.
+        Unless the network is private, a group stays on one machine.
         """
         from thyroflow.infra.execution.futures import Futures
         from thyroflow.infra.execution.groups import Groups
 
         with closing(Futures(self._connection, function, shared, gpu=True)) as futures:
-            return Groups(futures, jobs, log_metric).run()
+            return Groups(futures, jobs, log_metric, self._private_network).run()
 
     def close(self) -> None:
         self._connection.close()

@@ -3,6 +3,7 @@
 import functools
 import os
 import pickle
+import re
 import sys
 import traceback
 from contextlib import suppress
@@ -12,7 +13,9 @@ from typing import Any
 
 from thyroflow.infra.execution.messages import Pickled, Raised, Returned
 
-OUT_OF_MEMORY = 86
+OUT_OF_MEMORY, OUT_OF_GPU_MEMORY = 86, 87
+# Only torch's own allocator has a class of exception for this.
+_GPU_IS_FULL = re.compile(r"CUDA (error: )?out of memory|CU(BLAS|DNN)_STATUS_\w*ALLOC\w*_FAILED")
 
 
 def _raised(error: BaseException) -> Raised:
@@ -55,6 +58,8 @@ def main(pipe: "Connection[Any, Any]") -> None:
         except MemoryError:
             os._exit(OUT_OF_MEMORY)
         except Exception as error:
+            if isinstance(error, RuntimeError) and _GPU_IS_FULL.search(str(error)):
+                os._exit(OUT_OF_GPU_MEMORY)
             answer = _raised(error)
         request = value = None
         pipe.send(answer)

@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -16,11 +17,12 @@ import dask.config
 from distributed import Client, Security
 from distributed.versions import VersionMismatchWarning
 
-from thyroflow.infra import storage
+from thyroflow.infra import private_api, storage
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.execution.certificates import security
+from thyroflow.infra.execution.gpus import Gpu
 from thyroflow.infra.execution.worker_tasks import describe
-from thyroflow.infra.release import RELEASE
+from thyroflow.infra.release import DASK, RELEASE
 from thyroflow.infra.settings import verbose
 
 RELEASE_KEY = "thyroflow-release"
@@ -35,11 +37,14 @@ class Connection:
         self.address, self._say = address, say
         self.release: str | None = self._request(self.client.get_metadata, [RELEASE_KEY], None)
         """None for a scheduler that thyroflow did not start, whose cluster may be adaptive."""
+        self.dask: str = self._request(private_api.scheduler_release, self.client)
         self.locations: tuple[str, ...] = ()
         # These three are by worker address, and the first two hold only accepted workers.
         self.threads: dict[str, int] = {}
         self.gpus: dict[str, int] = {}
         self.refusals: dict[str, str] = {}
+        self._devices: dict[str, Gpu] = {}
+        self._said: set[str] = set()
         self._refreshed = 0.0
         self._lock = threading.Lock()
 
@@ -67,9 +72,25 @@ class Connection:
                     self._say(refusals[worker])
                     gpus.pop(worker, None)
                 else:
-                    gpus[worker] = min(reply[1], threads[worker])
+                    gpus[worker] = min(reply.gpus, threads[worker])
+                    self._devices[worker] = reply.gpu
             self.threads = {worker: threads[worker] for worker in gpus}
             self.gpus, self.refusals, self._refreshed = gpus, refusals, time.monotonic()
+
+    def say_devices(self) -> None:
+        """Where work that prefers a GPU goes, and why not to the other GPUs."""
+        for fault in {self._devices[worker].fault for worker in self.threads} - {""}:
+            self.say_once(fault)
+        names = Counter[str]()
+        for worker, count in self.gpus.items():
+            names[self._devices[worker].name] += count
+        cards = ", ".join(f"{count} × {name}" for name, count in sorted((+names).items()))
+        self.say_once(f"Networks run on {cards or 'CPUs'}.")
+
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._say(text)
 
     def run_on(self, workers: Collection[str], *call: Any) -> Any:
         """The result or the exception of `call` on each of `workers`, outside their threads."""
@@ -96,9 +117,11 @@ class Connection:
             return f"cannot run thyroflow {RELEASE} ({type(reply).__name__})"
         if reply[0] != RELEASE:
             return f"has thyroflow {reply[0]}, and this is {RELEASE}"
-        deleted = {location for location in reply[2] if not storage.readable(location)}
+        if reply.dask != DASK:
+            return f"has Dask {reply.dask}, and this machine has {DASK}"
+        deleted = {location for location in reply.unreadable if not storage.readable(location)}
         self.locations = tuple(each for each in self.locations if each not in deleted)
-        if unreadable := len(reply[2]) - len(deleted):
+        if unreadable := len(reply.unreadable) - len(deleted):
             return (
                 f"cannot read {unreadable} of {len(self.locations)} sampled files of the data "
                 "and the cache, which it needs under the same paths as this machine"

@@ -6,7 +6,7 @@ import io
 import pickle
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
@@ -18,7 +18,7 @@ from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.execution.connection import Connection, unreachable
 from thyroflow.infra.execution.messages import Pickled
 from thyroflow.infra.execution.worker_tasks import URGENT, Work
-from thyroflow.infra.release import RELEASE
+from thyroflow.infra.release import DASK, RELEASE
 
 NO_WORKER_SECONDS = 25.0
 _SCALE_UP_SECONDS = 900
@@ -62,14 +62,23 @@ class Futures:
                     "Start one with `thyroflow worker`, and run the command again."
                 )
             if connection.threads and self._shared.done():
-                return sum((self._gpus() or connection.threads).values())
+                if self._gpu:
+                    connection.say_devices()
+                return sum(self.by_worker().values())
             time.sleep(0.005)
 
-    def submit(self, function: Callable[..., Any], *arguments: object) -> Task:
-        """Submit `function(*arguments, work)`."""
+    def by_worker(self) -> dict[str, int]:
+        """The processes that `processes` counted."""
+        return self._gpus() or self.connection.threads
+
+    def submit(
+        self, function: Callable[..., Any], *arguments: object, on: Collection[str] = ()
+    ) -> Task:
+        """Submit `function(*arguments, work)`, to the workers `on` or to any."""
         connection, gpus = self.connection, self._gpus()
-        work = Work(self.name, self._urgent, RELEASE, connection.locations)
-        allowed = list(connection.threads) if connection.refusals else []
+        work = Work(self.name, self._urgent, RELEASE, DASK, connection.locations)
+        # A worker whose GPU has a fault still has Dask's resource.
+        allowed = list(on or gpus or (connection.threads if connection.refusals else ()))
         future = self._submit(
             # In a task group of its own, a task is not held in the scheduler's queue. It goes to
             # a worker, which can then make room for it if it is urgent.
@@ -93,7 +102,7 @@ class Futures:
 
         loop = cast(BaseAsyncIOLoop, connection.client.loop).asyncio_loop
         task = asyncio.run_coroutine_threadsafe(fetch(), loop)
-        self._tasks[task] = future, set(gpus or allowed)
+        self._tasks[task] = future, set(allowed)
         return task
 
     def completed(self, seconds: float) -> dict[Task, Any]:

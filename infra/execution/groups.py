@@ -15,6 +15,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from distributed.comm.addressing import get_address_host
+
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.execution.futures import Futures, Task
 from thyroflow.infra.execution.messages import Died, LogMetric, Outcome, Pickled, Raised, Returned
@@ -25,12 +27,18 @@ _TRIES = 5
 _FILL_SECONDS = (2, 6)
 _GRACE_SECONDS = 3
 """An exception is held back this long, in case another rank's crash caused it."""
+_CONFINED = (
+    "Each network trains on one machine, because gradients travel unencrypted. If only trusted "
+    "machines can reach the workers, set private_network = true to use several."
+)
 
 
 @dataclass
 class _Group:
     job: int
     ranks: list[Task]
+    host: str
+    """The machine that it is confined to, if any."""
     deadline: float = math.inf
     """For filling, and later for the grace period."""
     ready: dict[int, tuple[str, str]] = field(default_factory=dict)
@@ -38,7 +46,10 @@ class _Group:
 
 
 class Groups:
-    def __init__(self, futures: Futures, jobs: Sequence[Any], log_metric: LogMetric) -> None:
+    def __init__(
+        self, futures: Futures, jobs: Sequence[Any], log_metric: LogMetric, private_network: bool
+    ) -> None:
+        self._private_network = private_network
         self._futures, self._jobs, self._log_metric = futures, jobs, log_metric
         self._connection = futures.connection
         self._groups: dict[str, _Group] = {}
@@ -71,9 +82,28 @@ class Groups:
 
     def _submit(self, job: int) -> None:
         size = min(max(1, self._futures.processes() // len(self._jobs)), _LARGEST_GROUP)
+        host, workers = "", []
+        if size > 1 and not self._private_network:
+            host, free = self._freest_machine()
+            workers = [w for w in self._futures.by_worker() if get_address_host(w) == host]
+            if free < size:
+                self._connection.say_once(_CONFINED)
+                size = max(1, free)
         name, item = uuid.uuid4().hex, Pickled(self._jobs[job])
-        ranks = [self._futures.submit(run_rank, item, name, rank, size) for rank in range(size)]
-        self._groups[name] = _Group(job, ranks)
+        ranks = [
+            self._futures.submit(run_rank, item, name, rank, size, bool(host), on=workers)
+            for rank in range(size)
+        ]
+        self._groups[name] = _Group(job, ranks, host)
+
+    def _freest_machine(self) -> tuple[str, int]:
+        free = Counter[str]()
+        for worker, processes in self._futures.by_worker().items():
+            free[get_address_host(worker)] += processes
+        for group in self._groups.values():
+            if group.host in free:
+                free[group.host] -= len(group.ranks)
+        return free.most_common(1)[0]
 
     def _on_ready(self, name: str, rank: int, worker: str, rendezvous: str) -> None:
         # A rank reports twice if Dask runs it again, for a worker whose loss ends the group.
@@ -102,9 +132,10 @@ class Groups:
         if deaths or gone or None in outcomes:
             self._failures[group.job] += 1
             if self._failures[group.job] == _TRIES:
+                cure = " Lower batch_size under [model]." * any("memory" in d for d in deaths)
                 raise ServiceError(
                     f"A training job was started {_TRIES} times and never finished: "
-                    f"it {deaths[0] if deaths else 'lost its worker'}."
+                    f"it {deaths[0] if deaths else 'lost its worker'}.{cure}"
                 )
             return True
         if errors and (complete or late):

@@ -1,9 +1,7 @@
 """Dask's scheduler and workers as thyroflow runs them: TLS only, no web pages, nothing on disk."""
 
 import os
-import shutil
 import socket
-import subprocess
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -15,6 +13,7 @@ from distributed.system import MEMORY_LIMIT
 from distributed.utils import get_ip
 
 from thyroflow.infra.execution.connection import RELEASE_KEY
+from thyroflow.infra.execution.gpus import Gpu
 from thyroflow.infra.execution.pool import Pool
 from thyroflow.infra.release import RELEASE
 
@@ -35,21 +34,10 @@ _CONFIG = {
 }
 
 
-def gpus() -> list[str]:
-    """This machine's NVIDIA devices, as CUDA_VISIBLE_DEVICES names them."""
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [device for device in visible.split(",") if device not in ("", "-1")]
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    listed = subprocess.run(query, capture_output=True, text=True, check=False)
-    return listed.stdout.split() if listed.returncode == 0 else []
-
-
-def cpu_processes(wanted: int | None, devices: Sequence[str]) -> int:
+def cpu_processes(wanted: int | None, gpus: Sequence[Gpu]) -> int:
     """By default one process for each core, as far as memory goes, less those with a GPU."""
     total = wanted or max(1, min(CPU_COUNT, MEMORY_LIMIT // _BYTES_PER_PROCESS))
-    return max(0, total - len(devices))
+    return max(0, total - sum(not gpu.fault for gpu in gpus))
 
 
 @asynccontextmanager
@@ -69,28 +57,29 @@ async def scheduler(host: str, port: int, tls: Security) -> AsyncIterator[Schedu
 
 @asynccontextmanager
 async def workers(
-    address: str, tls: Security, cpus: int, devices: Sequence[str], memory: int | None
+    address: str, tls: Security, cpus: int, gpus: Sequence[Gpu], memory: int | None
 ) -> AsyncIterator[list[Worker]]:
     """One Dask worker for each GPU and one for the other processes, which share its data."""
-    shares = [(device, 1) for device in devices] + [("", cpus)] * bool(cpus)
+    none = Gpu("", fault=next((gpu.fault for gpu in gpus if gpu.fault), ""))
+    shares = [(gpu, 1) for gpu in gpus if not gpu.fault] + [(none, cpus)] * bool(cpus)
     # Listen only on the network that leads to the scheduler, not on all of them.
     host = get_ip(get_address_host(address))
     async with AsyncExitStack() as stack:
         stack.enter_context(dask.config.set(_CONFIG))
         started = []
-        for number, (device, threads) in enumerate(shares):
+        for number, (gpu, threads) in enumerate(shares):
             worker = Worker(
                 address,
                 name=f"{socket.gethostname()}-{os.getpid()}-{number}",
                 host=host,
                 security=tls,
                 nthreads=threads,
-                resources={"GPU": 1} if device else None,
+                resources={"GPU": 1} if gpu.device else None,
                 memory_limit=0,
                 dashboard_address="127.0.0.1:0",
                 death_timeout=20,
             )
             await stack.enter_async_context(worker)
-            Pool(worker, memory, device)
+            Pool(worker, memory, gpu)
             started.append(worker)
         yield started

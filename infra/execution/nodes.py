@@ -11,9 +11,9 @@ from pathlib import Path
 from thyroflow.infra import storage
 from thyroflow.infra.addresses import scheduler_address
 from thyroflow.infra.errors import ServiceError, SettingsError
-from thyroflow.infra.execution import certificates
+from thyroflow.infra.execution import certificates, gpus
 from thyroflow.infra.home import Home
-from thyroflow.infra.release import RELEASE
+from thyroflow.infra.release import DASK, RELEASE
 from thyroflow.infra.storage import mirror
 
 _REJOIN_SECONDS = 2
@@ -66,9 +66,11 @@ def run_worker(
                 f"This machine cannot see the data: {location} is missing, empty or unreadable. "
                 "Mount it under the same path as on the other machines."
             )
-    devices = machine.gpus() if gpu else []
+    devices = gpus.find() if gpu else []
     if gpu and not devices:
         raise SettingsError("No GPU was found. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+    if faults := [device.fault for device in devices if device.fault]:
+        raise SettingsError(f"{faults[0]} To join without it, leave out --gpu.")
     cpus = machine.cpu_processes(processes or home.settings.workers, devices)
 
     async def work() -> None:
@@ -78,7 +80,7 @@ def run_worker(
             say(f"Joined {address} with {cpus} CPU and {len(devices)} GPU processes.")
             ends = [asyncio.create_task(worker.finished()) for worker in workers]
             while not (await asyncio.wait(ends, timeout=86_400, return_when="FIRST_COMPLETED"))[0]:
-                await asyncio.to_thread(mirror.evict_unused, home.path)
+                await asyncio.to_thread(mirror.evict, home.path)
 
     _require_same_release(address, home)
     os.environ["THYROFLOW_HOME"] = str(home.path)
@@ -99,8 +101,14 @@ def _require_same_release(address: str, home: Home) -> None:
     with closing(Connection(address, home.tls, print)) as connection:
         # A scheduler that thyroflow did not start has no release. Commands check for themselves.
         theirs = connection.release or RELEASE
+        dask = connection.dask
     if theirs != RELEASE:
         raise SettingsError(
             f"This machine has thyroflow {RELEASE}, and the cluster runs {theirs}. "
-            f"Install thyroflow=={theirs}."
+            "Install the cluster's release here."
+        )
+    if dask != DASK:
+        raise SettingsError(
+            f"This machine has Dask {DASK}, and the scheduler has {dask}. "
+            f"Install dask=={dask} and distributed=={dask}."
         )

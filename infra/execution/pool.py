@@ -13,6 +13,7 @@ from distributed import Worker
 from distributed.system import MEMORY_LIMIT
 
 from thyroflow.infra import private_api
+from thyroflow.infra.execution.gpus import Gpu, tried
 from thyroflow.infra.execution.process import Process, ProcessLimits
 from thyroflow.infra.execution.reaper import ProcessReaper
 
@@ -23,8 +24,9 @@ _attaching = threading.Lock()
 class Pool:
     """A Dask extension, so that it closes with its worker."""
 
-    def __init__(self, worker: Worker, memory: int | None = None, gpu: str | None = None) -> None:
-        """`gpu` is the device that the processes see: "" for none, None for the worker's own."""
+    def __init__(self, worker: Worker, memory: int | None, gpu: Gpu) -> None:
+        """The processes see only `gpu`, and none if its device is "" or it has a fault."""
+        self.gpu = gpu
         self._memory = memory or int(_DEFAULT_SHARE * MEMORY_LIMIT)
         threads = private_api.worker_capacity(worker).threads
         # Tasks that have seceded still count here, so only urgent work gets an extra process.
@@ -32,8 +34,8 @@ class Pool:
         self._fair_memory = self._memory // threads
         paths = [os.environ.get("THYROFLOW_IMPORT_PATH", ""), *sys.path]
         self._variables = {"THYROFLOW_IMPORT_PATH": os.pathsep.join(paths)}
-        if gpu is not None:
-            self._variables["CUDA_VISIBLE_DEVICES"] = gpu
+        if gpu.fault or gpu.device is not None:
+            self._variables["CUDA_VISIBLE_DEVICES"] = "" if gpu.fault else str(gpu.device)
         # Gloo would otherwise listen at whatever address the machine's name resolves to.
         for interface, addresses in psutil.net_if_addrs().items():
             if any(a.family == socket.AF_INET and a.address == worker.ip for a in addresses):
@@ -49,7 +51,10 @@ class Pool:
         """The worker's pool. One that thyroflow did not start gets it on first use."""
         with _attaching:
             pool: Pool | None = private_api.extensions(worker).get("thyroflow")
-            return pool or Pool(worker, private_api.worker_capacity(worker).memory)
+            if pool:
+                return pool
+            capacity = private_api.worker_capacity(worker)
+            return Pool(worker, capacity.memory, tried(None) if capacity.gpus else Gpu(None))
 
     def limits(
         self, cancelled: Callable[[], bool], seconds: float | None, alone: bool

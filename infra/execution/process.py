@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from thyroflow.infra.execution.child import OUT_OF_MEMORY
+from thyroflow.infra.execution.child import OUT_OF_GPU_MEMORY, OUT_OF_MEMORY
 from thyroflow.infra.execution.messages import Call, Died, LogMetric, Outcome
 from thyroflow.infra.execution.reaper import ProcessReaper, kill_tree
 from thyroflow.infra.settings import verbose
@@ -117,6 +117,8 @@ class Process:
         code = self._process.returncode
         if code == OUT_OF_MEMORY:
             return Died("ran out of memory")
+        if code == OUT_OF_GPU_MEMORY:
+            return Died("ran out of GPU memory")
         if -code in (signal.SIGKILL, signal.SIGTERM):
             return Died("was killed on every try, most likely for lack of memory", external=True)
         cause = signal.strsignal(-code) if code < 0 else f"exit code {code}"

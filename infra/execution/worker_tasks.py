@@ -6,17 +6,20 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from distributed import Worker, get_worker, secede
 
 from thyroflow.infra import private_api, storage
 from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.execution.gpus import Gpu
 from thyroflow.infra.execution.messages import Call, Died, Outcome, Pickled, Returned
 from thyroflow.infra.execution.pool import Pool
 from thyroflow.infra.execution.process import Process, ProcessLimits
-from thyroflow.infra.release import RELEASE
+from thyroflow.infra.release import DASK, RELEASE
 
 BATCH_SECONDS = 1.0
+_DESCRIBE_SECONDS = 10
 URGENT = "urgent"
 """Starts the key of an urgent task."""
 
@@ -28,14 +31,26 @@ class Work:
     name: str
     urgent: bool
     release: str
+    dask: str
     locations: tuple[str, ...]
     """Those that the worker must be able to read."""
 
 
-async def describe(locations: Sequence[str], dask_worker: Worker) -> tuple[str, int, list[str]]:
-    """This worker's release, its number of GPUs, and the locations that it cannot read."""
-    gpus = private_api.worker_capacity(dask_worker).gpus
-    return RELEASE, gpus, await asyncio.to_thread(_unreadable, locations)
+class Description(NamedTuple):
+    release: str
+    """First, where every release has it."""
+    gpus: int
+    unreadable: list[str]
+    dask: str
+    gpu: Gpu
+
+
+async def describe(locations: Sequence[str], dask_worker: Worker) -> Description:
+    # While its GPU is still being tried, the worker times out, and is asked again.
+    pool = await asyncio.wait_for(asyncio.to_thread(Pool.of, dask_worker), _DESCRIBE_SECONDS)
+    gpus = 0 if pool.gpu.fault else private_api.worker_capacity(dask_worker).gpus
+    unreadable = await asyncio.to_thread(_unreadable, locations)
+    return Description(RELEASE, gpus, unreadable, DASK, pool.gpu)
 
 
 def run_batch(
@@ -70,7 +85,10 @@ def start_group(group: str, rendezvous: str) -> None:
     _rendezvous[group] = rendezvous
 
 
-def run_rank(job: Pickled, group: str, rank: int, size: int, work: Work) -> Outcome | None:
+def run_rank(
+    job: Pickled, group: str, rank: int, size: int, confined: bool, work: Work
+) -> Outcome | None:
+    """A group that is `confined` to one machine meets on loopback."""
     worker, (pool, cancelled) = get_worker(), _pool_and_watcher(work)
     limits = pool.limits(cancelled, None, alone=True)
 
@@ -79,8 +97,9 @@ def run_rank(job: Pickled, group: str, rank: int, size: int, work: Work) -> Outc
 
     with pool.process(work.name, work.urgent, cancelled) as process:
         if size > 1:
-            with socket.create_server((worker.ip, 0)) as free:
-                address = f"{worker.ip}:{free.getsockname()[1]}"
+            host = "127.0.0.1" if confined else worker.ip
+            with socket.create_server((host, 0)) as free:
+                address = f"{host}:{free.getsockname()[1]}"
             worker.log_event(work.name, ("ready", group, rank, worker.address, address))
             while group not in _rendezvous:
                 if cancelled():
@@ -115,7 +134,7 @@ def _unreadable(locations: Sequence[str]) -> list[str]:
 @functools.lru_cache(maxsize=16)
 def _require_fit(work: Work) -> None:
     """Dask may give a task to a new worker before the client has checked that worker."""
-    if work.release != RELEASE or _unreadable(work.locations):
+    if (work.release, work.dask) != (RELEASE, DASK) or _unreadable(work.locations):
         raise ServiceError("This worker has another release, or cannot read the data.")
 
 

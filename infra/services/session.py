@@ -120,7 +120,8 @@ class Services:
         with self._starting:
             if self._cluster is None:
                 if address := self.endpoints.scheduler:
-                    cluster = Cluster(address, self._home.tls, self._say, self._home.cache)
+                    home, private = self._home, self._home.settings.private_network
+                    cluster = Cluster(address, home.tls, self._say, home.cache, private)
                 else:
                     cluster = Cluster(
                         self._local_scheduler(), self._home.path / "dask/tls", self._say

@@ -10,6 +10,9 @@ from safetensors.numpy import load, save
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.networks.spec import Weights
 
+SECONDS_LEFT = "seconds_left_on_cpus"
+"""Logged once by a slow training, for the executor to tell the user instead of recording it."""
+
 
 @dataclass(frozen=True)
 class Checkpoint:

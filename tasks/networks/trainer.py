@@ -5,6 +5,9 @@ share of each. So the gradients are those of one worker, whatever the size of th
 """
 
 import math
+import statistics
+import time
+from collections.abc import Callable
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -14,9 +17,13 @@ from torch import Tensor, nn
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import Checkpoints, Rank
 from thyroflow.tasks.networks import backbones
-from thyroflow.tasks.networks.checkpoint import Checkpoint, log_losses
+from thyroflow.tasks.networks.checkpoint import SECONDS_LEFT, Checkpoint, log_losses
 from thyroflow.tasks.networks.process_group import ProcessGroup, joined
 from thyroflow.tasks.networks.spec import Hyperparameters
+
+_TIMED_STEPS = 5
+"""Their median leaves out the first, which is slow for setting things up."""
+_LONG_SECONDS = 120
 
 
 class Batch(Protocol):
@@ -54,8 +61,14 @@ class Objective(Protocol[Examples]):
 class Trainer(Generic[Examples]):
     """One rank's copy of the network and its optimiser."""
 
-    def __init__(self, objective: Objective[Examples], group: ProcessGroup) -> None:
-        self.objective, self.group = objective, group
+    def __init__(
+        self,
+        objective: Objective[Examples],
+        group: ProcessGroup,
+        log_metric: Callable[[str, float, int], None] | None = None,
+    ) -> None:
+        self.objective, self.group, self._log_metric = objective, group, log_metric
+        self._seconds_per_example: list[float] = []
         self.network = backbones.placed(objective.initial_network(), group.device)
         self.parallel = self.network
         if group.size > 1:
@@ -89,10 +102,24 @@ class Trainer(Generic[Examples]):
             parameters["lr"] = rate
         examples, loss = self.objective.training_examples(epoch), 0.0
         for start in range(0, len(examples), settings.batch_size):
-            loss += self.backward(examples[start : start + settings.batch_size])
+            batch, started = examples[start : start + settings.batch_size], time.monotonic()
+            loss += self.backward(batch)
             self.scaler.step(self.optimiser)
             self.scaler.update()
+            if len(self._seconds_per_example) < _TIMED_STEPS:
+                self._time_step((time.monotonic() - started) / len(batch), len(examples), epoch)
         return self.group.total(loss) / len(examples)
+
+    def _time_step(self, seconds_per_example: float, examples: int, epoch: int) -> None:
+        """After the first few steps on CPUs, report how long all epochs would take."""
+        timed = self._seconds_per_example
+        timed.append(seconds_per_example)
+        if len(timed) == _TIMED_STEPS and self._log_metric and self.group.device.type == "cpu":
+            # An inner example needs only the forward pass, which is a third of a step.
+            each_epoch = examples + len(self.objective.inner_examples()) / 3
+            epochs = self.objective.hyperparameters.epochs - epoch
+            if (seconds := statistics.median(timed) * each_epoch * epochs) > _LONG_SECONDS:
+                self._log_metric(SECONDS_LEFT, seconds, 0)
 
     @torch.no_grad()
     def inner_loss(self) -> float:
@@ -154,7 +181,7 @@ def train(objective: Objective[Examples], checkpoints: Checkpoints, rank: Rank) 
         checkpoint = Checkpoint.from_bytes(stored) if stored else None
         if checkpoint is not None and not checkpoint.latest:
             return checkpoint
-        trainer = Trainer(objective, group)
+        trainer = Trainer(objective, group, rank.log_metric if first else None)
         if checkpoint is not None:
             trainer.restore(checkpoint)
         while checkpoint is None or checkpoint.latest:

@@ -108,3 +108,14 @@ def all_reduce(shared, job, rank, size, rendezvous, log_metric):
     group.all_reduce(value)
     group.destroy_process_group()
     return value.item(), torch.get_num_threads()
+
+
+def fill_gpu(message, item):
+    """Raises as torch does on a full card."""
+    if item == "large":
+        raise RuntimeError(message)
+    return item
+
+
+def meeting_place(shared, job, rank, size, rendezvous, log_metric):
+    return size, rendezvous.partition(":")[0]

@@ -11,7 +11,7 @@ from tests.infra import chores
 from tests.infra.processes import alive, descendants, eventually
 from tests.infra.team import ROOT
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.execution import Cluster, WorkerFailure
+from thyroflow.infra.execution import Cluster, WorkerFailure, gpus
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 
@@ -174,6 +174,29 @@ def test_urgent_items_overtake_a_training_on_every_process(cluster, home, tmp_pa
             (tmp_path / "go").touch()
         assert training.result(60) == list(jobs)
         assert ordinary.result(60) == list(range(1, 51))
+
+
+def test_a_full_gpu_costs_only_its_item(cluster):
+    for message in ("CUDA out of memory. Tried to allocate 2 GiB", "CUBLAS_STATUS_ALLOC_FAILED"):
+        results = cluster.map(chores.fill_gpu, message, [1, "large", 2], gpu=True)
+        assert results == [1, WorkerFailure("ran out of GPU memory"), 2]
+    with pytest.raises(RuntimeError, match="shapes"):
+        cluster.map(chores.fill_gpu, "shapes differ", ["large"], gpu=True)
+
+
+def test_a_gpu_that_torch_cannot_use_is_named_and_takes_no_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "NoDevFiles")
+    assert gpus.find() == []
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")
+    said = []
+    with running(open_home(tmp_path), {"dask"}, said.append) as services:
+        for _ in range(2):
+            groups = services.cluster().run_distributed(chores.add_up, None, "a", ignore)
+            assert groups == [("a", 2, 1)]
+    assert [text.partition(" (")[0] for text in said] == [
+        "A GPU cannot be used",
+        "Networks run on CPUs.",
+    ]
 
 
 def test_an_adaptive_cluster_grows_from_no_workers(tmp_path, monkeypatch):

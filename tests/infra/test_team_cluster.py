@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import distributed
 import pytest
 
 from tests.infra import chores
@@ -21,12 +22,13 @@ from thyroflow.infra.home import Home
 PRELUDE = """
 import os, sys
 def watch(event, arguments):
-    if event in ("socket.connect", "socket.bind") and arguments[1][0] != "127.0.0.1":
+    if event in ("socket.connect", "socket.bind") and not arguments[1][0].startswith("127.0.0."):
         os._exit(print("left loopback:", arguments[1]) or 9)
 sys.addaudithook(watch)
 from thyroflow.infra.execution import nodes as team
 from thyroflow.infra.home import Home
 """
+SIMULATED_GPU = "from thyroflow.infra.execution import gpus; gpus._TRIAL = 'print(\"Simulated\")'"
 
 
 class Site:
@@ -51,11 +53,12 @@ class Site:
         return self.start(code, "Listening")
 
     def worker(self, first="", gpu=False, **options):
+        first = SIMULATED_GPU if gpu else first
         code = f"{first}\nteam.run_worker(Home.open(), {self.address!r}, [], 1, {gpu}, print)"
         return self.start(code, "Joined", **options)
 
-    def cluster(self):
-        cluster = Cluster(self.address, self.home.tls, self.said.append, self.home.cache)
+    def cluster(self, **options):
+        cluster = Cluster(self.address, self.home.tls, self.said.append, self.home.cache, **options)
         return self.stack.enter_context(closing(cluster))
 
 
@@ -150,6 +153,38 @@ def test_gpu_work_goes_to_gpu_workers_which_each_see_one_device(site):
     assert set(cluster.map(chores.variable, None, names, gpu=True)) == {"3", "5"}
     assert set(cluster.map(chores.variable, None, names)) == {"", "3", "5"}
     assert cluster.run_distributed(chores.add_up, None, ["a"], print) == [("a", 2, 1)]
+    assert site.said == ["Networks run on 2 × Simulated."]
+
+
+def test_a_worker_does_not_join_with_a_gpu_that_torch_cannot_use(site, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")
+    with pytest.raises(SettingsError, match=r"A GPU cannot be used .* leave out --gpu"):
+        team.run_worker(site.home, site.address, [], 1, True, print)
+
+
+def test_a_group_stays_on_one_machine_unless_the_network_is_private(site):
+    for host in ("127.0.0.2", "127.0.0.3", "127.0.0.3"):
+        site.worker(
+            f"from thyroflow.infra.execution import machine as m; m.get_ip = lambda _: {host!r}"
+        )
+    meeting = chores.meeting_place, None, "a", print
+    assert site.cluster().run_distributed(*meeting) == [(2, "127.0.0.1")]
+    assert "private_network = true" in site.said[-1]
+    ((size, host),) = site.cluster(private_network=True).run_distributed(*meeting)
+    assert size == 3
+    assert host in ("127.0.0.2", "127.0.0.3")
+
+
+def test_a_worker_with_another_dask_is_refused(site, monkeypatch):
+    monkeypatch.setattr(team, "DASK", "2025.1.0")
+    with pytest.raises(
+        SettingsError, match=rf"has Dask 2025\.1\.0.* dask=={distributed.__version__}"
+    ):
+        join(site.home, site.address)
+    monkeypatch.setattr(futures, "NO_WORKER_SECONDS", 1)
+    site.worker("from thyroflow.infra.execution import worker_tasks as w; w.DASK = '2025.1.0'")
+    with pytest.raises(ServiceError, match=r"no worker for us.* has Dask 2025\.1\.0"):
+        site.cluster().map(operator.add, 1, [1])
 
 
 def test_urgent_gpu_work_shares_the_gpu_of_a_training(site, tmp_path):

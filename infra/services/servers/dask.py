@@ -3,14 +3,14 @@
 import asyncio
 from pathlib import Path
 
-from thyroflow.infra.execution import machine
+from thyroflow.infra.execution import gpus, machine
 from thyroflow.infra.execution.certificates import security
 from thyroflow.infra.settings import Settings
 from thyroflow.infra.storage import atomic_write
 
 
 async def main() -> None:
-    tls, settings, devices = security(Path("tls")), Settings(), machine.gpus()
+    tls, settings, devices = security(Path("tls")), Settings(), gpus.find()
     cpus = machine.cpu_processes(settings.workers, devices)
     async with (
         machine.scheduler("127.0.0.1", 0, tls) as scheduler,
