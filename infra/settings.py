@@ -125,9 +125,9 @@ class Settings(BaseSettings):
             ) from None
         except ValidationError as error:
             problem = error.errors()[0]
-            key, *within = problem["loc"]
-            variable = f"THYROFLOW_{str(key).upper()}"
-            place = variable if os.environ.get(variable) else f"{file}, {key}"
+            setting, *within = problem["loc"]
+            variable = f"THYROFLOW_{str(setting).upper()}"
+            place = variable if os.environ.get(variable) else f"{file}, {setting}"
             place += "".join(f" {e + 1 if isinstance(e, int) else e}" for e in within)
             cause = problem["msg"].removeprefix("Value error, ")
             raise SettingsError(f"{place}: {cause}.") from None

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 _SECTIONS = TypeAdapter(list[Section])
 _SECTIONS_FILE = "sections.json"
 _LONGEST_PARAMETER = 6000
+_ABOUT_METRICS = (
+    "Metrics that start with `training.`, `out_of_fold.` or `threshold.` are of the training "
+    "patients, and flatter the model. Those that start with the name of a later validation are of "
+    "its cohort. The rest, such as `auc`, are of the hold-out."
+)
 _SIGNS = {"<": "under ", "≥": "from ", ">": "over ", "≤": "up to ", ":": "_"}
 
 
@@ -77,7 +82,8 @@ def tracked(client: "MlflowClient", study: str) -> Iterator[MlflowRun]:
     assert experiment is not None
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
-    run = MlflowRun(client, client.create_run(experiment.experiment_id).info.run_id)
+    tags = {"mlflow.note.content": _ABOUT_METRICS}
+    run = MlflowRun(client, client.create_run(experiment.experiment_id, tags=tags).info.run_id)
     try:
         yield run
     except BaseException:

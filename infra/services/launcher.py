@@ -39,11 +39,12 @@ class Launcher:
         self._home = home
         self._credentials = f"{endpoints.username}:{endpoints.password.get_secret_value()}"
         self._serving = serving
-        self._reaper = ProcessReaper([lock], every_descendant=serving)
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
         mirror.evict(home.path)
         sweep(home.path)
+        home.require_space()
         home.keep_reserve()
+        self._reaper = ProcessReaper([lock], every_descendant=serving)
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def start_server(self, name: str) -> str:
         """Start Prefect or MLflow, and return its URL at once: requests queue until it is ready."""

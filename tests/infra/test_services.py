@@ -16,13 +16,16 @@ import pytest
 from tests.infra.homes import new_home
 from tests.infra.processes import alive, descendants, eventually, free_ports
 from tests.infra.team import BUCKET, HERE, IMPORT_PATH, s3
+from tests.registry.test_ledger import gated, promoting
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance.backup import backup, restore
 from thyroflow.infra.services import is_transient, running, served
 from thyroflow.infra.settings import Settings
 from thyroflow.registry import models
+from thyroflow.registry.actor import Actor
 from thyroflow.registry.ledger import Ledger
+from thyroflow.registry.promotion import roll_back
 from thyroflow.registry.tracking import tracked
 
 PRELUDE = """
@@ -220,6 +223,23 @@ def test_another_homes_model_is_refused_and_keeps_its_champion(home, tmp_path):
         tag, value = re.search(r"its tag (\S+) to (\S+)", str(refusal.value)).groups()
         client.set_registered_model_tag("shared", tag, value)
         models.claim(client, theirs, "shared")
+
+
+def test_a_typed_reason_reaches_no_tag_and_an_earlier_one_is_removed(home, tmp_path):
+    ledger, _ = ledgers(tmp_path, "s")
+    gated(ledger, 1, discrimination="insufficient")
+    assert promoting(ledger, 1, "as agreed for MRN4471") is None
+    with ledger.write("s") as tx:
+        roll_back(tx, 1, Actor("tester"), "it missed MRN4471")
+    with running(home, set(), print) as services, services.mlflow() as client:
+        models.claim(client, ledger, "s")
+        with tracked(client, "s") as run:
+            old = {"override": "tester overrode the gate for version 1: as agreed for MRN4471"}
+            client.create_model_version("s", f"runs:/{run.id}/model", run.id, old)
+        models.mirror(client, ledger, "s")
+        tags = client.get_model_version("s", "1").tags
+        assert "training patients" in client.get_run(run.id).data.tags["mlflow.note.content"]
+    assert tags == {"verdict": "insufficient", "override": "true", "withdrawn": "true"}
 
 
 def test_another_homes_deployment_is_refused(home, tmp_path):
