@@ -1,4 +1,4 @@
-"""Several learners on the same folds, of which the best mean AUC is kept."""
+"""Several learners on the same folds, of which one replaces the base only with a real lead."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,9 @@ from thyroflow.tasks.core.text import suggestion
 from thyroflow.tasks.evaluation.auc import fold_aucs
 
 BASE = "base"
+LEAD = 0.01
+"""The least gain in mean AUC that is worth another model."""
+SIGNIFICANCE = 0.05
 
 
 class Candidate(Options):
@@ -50,7 +53,7 @@ class CandidateFindings:
 
 class Candidates(Learner):
     candidates: tuple[Candidate, ...]
-    """The base comes first, and so wins a tie."""
+    """The base comes first."""
 
     def added_columns(self) -> tuple[str, ...]:
         names = (n for each in self.candidates for n in (*each.add, *each.learner.added_columns()))
@@ -62,10 +65,26 @@ class Candidates(Learner):
     def fit(self, training: Labelled, executor: Executor) -> Fit:
         fits = [candidate.fit(training, executor) for candidate in self.candidates]
         aucs = _aucs_on_shared_folds(fits, training)
-        best = int(aucs.mean(axis=1).argmax())
         folds = int(fits[0].out_of_fold.folds.max()) + 1
+        best = choose(aucs, folds)
         findings = CandidateFindings(self.candidates, aucs, folds, best, fits[best])
         return replace(fits[best], findings=findings)
+
+
+def choose(aucs: Floats, folds: int) -> int:
+    """The best of the candidates that clearly beat the base, or else the base."""
+    means = aucs.mean(axis=1)
+    ahead = [
+        at
+        for at in range(1, len(aucs))
+        if means[at] - means[0] >= LEAD and adjusted_p(aucs, at, folds) < SIGNIFICANCE
+    ]
+    return max(ahead, key=lambda at: means[at], default=0)
+
+
+def adjusted_p(aucs: Floats, at: int, folds: int) -> float:
+    """Of a candidate against the base, with Bonferroni's allowance for the others."""
+    return min(1.0, (len(aucs) - 1) * corrected_t_test(aucs[at] - aucs[0], folds)[1])
 
 
 def _aucs_on_shared_folds(fits: Sequence[Fit], training: Labelled) -> Floats:

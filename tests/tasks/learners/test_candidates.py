@@ -8,6 +8,7 @@ from tests.tasks.learners.cohorts import figure, fitted, frame, synthetic, table
 from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.evaluation.auc import fold_aucs
+from thyroflow.tasks.learners.candidates import choose
 from thyroflow.tasks.report.model_sections import (
     training_sections,
 )
@@ -52,6 +53,15 @@ def test_candidates_share_folds_and_their_tests_are_corrected(fit):
         assert float(tests.loc[name, "adjusted p"].lstrip("<")) == pytest.approx(expected, abs=1e-3)
 
 
+def test_a_candidate_needs_a_real_lead():
+    rng = np.random.default_rng(0)
+    base, noise = rng.normal(0.8, 0.03, 40), rng.normal(0, 0.03, 40)
+    noise -= noise.mean()
+    lucky, steady, better = base + 0.015 + noise, base + 0.004, base + 0.014 + noise / 10
+    assert choose(np.array([base, lucky, steady]), 4) == 0
+    assert choose(np.array([base, lucky, steady, better]), 4) == 3
+
+
 def test_a_tie_goes_to_the_base():
     fit = fitted("logistic", COHORT, repeats=1, candidates={"same": {"add": "constant"}})
     assert table_with(training_sections(fit), "adjusted p")["adjusted p"][1] == "1.000"
@@ -65,7 +75,7 @@ def test_an_equation_competes_on_the_cases_that_it_covers():
     assert learner.added_columns() == ("noise_0", "signal", "age")
     assert learner.groups_column() == "site"
     assert learner.model_dump()["candidates"][3]["learner"]["cost"] == 1
-    fit = fitted("logistic", COHORT, repeats=1, candidates={"old": published})
+    fit = fitted("logistic", COHORT, repeats=5, candidates={"old": published})
     assert fit.model.inputs == ("signal",)
 
 
