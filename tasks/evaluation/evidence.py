@@ -1,7 +1,7 @@
 """What a version did on the validation cases: all that the gate and the report look at."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -43,12 +43,16 @@ class Evidence:
     """Cases that are linked to a training patient, and so are not among these."""
     stored: bool = False
     """Whether the version was loaded to meet this cohort, and not fitted beside it."""
+    external: bool = False
+    """Whether the cohort is another than the study's own."""
     separate_ids: bool = False
     """Whether a shared ID alone did not link a case to a training patient."""
     cells: Sequence[Mapping[str, str]] = ()
     """Each case's row, for columns that the model does not read."""
     thresholds: Sequence[Mapping[str, float]] = ()
     """Each case's, by rule."""
+    patches: Mapping[str, Sequence[Floats]] = field(default_factory=dict)
+    """By modality, the risks of each case's patches."""
     cross_validated: bool = False
     """Whether each risk comes from a model that was fitted without the case's patient."""
 

@@ -4,22 +4,33 @@ Each is written as its condition to pass, so that NaN never does.
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
 
 from thyroflow.tasks.core.learner import TOLERANCE
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval, patients_by_outcome
 from thyroflow.tasks.evaluation.calibration import calibration
+from thyroflow.tasks.evaluation.clusters import mean_interval, share_interval
 from thyroflow.tasks.evaluation.estimate import Estimate, shown
-from thyroflow.tasks.evaluation.evidence import Evidence
+from thyroflow.tasks.evaluation.evidence import ChampionRisks, Evidence
 from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.evaluation.sample_size import patients_to_show
-from thyroflow.tasks.evaluation.verdict import Check, GateResult, Verdict
+from thyroflow.tasks.evaluation.verdict import (
+    Abstentions,
+    Check,
+    GateResult,
+    Verdict,
+    only_miscalibrated,
+)
 
 _MORE_PATIENTS = "Add patients and train again, or run validate on a larger cohort."
 
 
 def judge(evidence: Evidence, limits: Limits) -> GateResult:
     auc = auc_interval(*evidence.of(evidence.served))
-    checks = (
+    checks: tuple[Check, ...] = (
         _independence(evidence),
         _replay(evidence),
         _sample(evidence, limits),
@@ -30,11 +41,67 @@ def judge(evidence: Evidence, limits: Limits) -> GateResult:
         _champion(evidence, limits),
     )
     worst = max((check.verdict for check in checks), key=list(Verdict).index)
-    return GateResult(verdict=worst, checks=checks, auc=auc)
+    if evidence.external and only_miscalibrated(checks):
+        remedy = (
+            "Run thyroflow recalibrate STUDY --cases TABLE, which fits the risks to these patients."
+        )
+        checks = tuple(
+            replace(c, remedy=f"{c.remedy.partition('. ')[0]}. {remedy}") if c.remedy else c
+            for c in checks
+        )
+    return GateResult(
+        verdict=worst,
+        checks=checks,
+        auc=auc,
+        cases=len(evidence.cases) + evidence.rejected,
+        left_out=evidence.left_out,
+        abstentions=_abstentions(evidence),
+    )
+
+
+def _abstentions(evidence: Evidence) -> Abstentions | None:
+    """They decide nothing, and tell a new site whether the model would have worked there."""
+    abstained, outcome = evidence.abstained, evidence.cases.outcome
+    if not abstained.any():
+        return None
+    eligible = abstained | evidence.served
+    positive, negative = (int((abstained & kind).sum()) for kind in (outcome, ~outcome))
+    positives, negatives = (int((eligible & kind).sum()) for kind in (outcome, ~outcome))
+    detail = (
+        f"The model abstains on {positive:,} of {positives:,} positive and {negative:,} of "
+        f"{negatives:,} negative cases."
+    )
+    found, risk, patients = evidence.of(abstained & ~np.isnan(evidence.risk))
+    auc = auc_interval(found, risk, patients)
+    mean, prevalence = (float(x.mean()) if len(x) else math.nan for x in (risk, found))
+    if not math.isnan(auc.low):
+        detail += (
+            f" On the {len(risk):,} for which it withholds a risk, the AUC would be {auc:.2f}, "
+            f"and the mean risk {mean:.0%} where {prevalence:.0%} are positive."
+        )
+    return Abstentions(
+        positive=positive,
+        negative=negative,
+        positive_share=positive / positives if positives else math.nan,
+        negative_share=negative / negatives if negatives else math.nan,
+        with_risk=len(risk),
+        auc=auc,
+        mean_risk=mean,
+        prevalence=prevalence,
+        detail=detail,
+    )
 
 
 def _independence(evidence: Evidence) -> Check:
     name = "independence"
+    if evidence.cross_validated:
+        return _moot(name, "Each patient was judged by a model that was fitted without them.")
+    if evidence.overlapping == 0 and evidence.external:
+        ties = "a picture or a row" if evidence.separate_ids else "an ID, a picture or a row"
+        left_out = f"{evidence.left_out:,} were"
+        return _moot(
+            name, f"Cases that {ties} links to a training patient are left out; {left_out}."
+        )
     if evidence.overlapping == 0:
         return Check(name, Verdict.PASS, "No evaluated patient or image was trained on.")
     detail = f"{evidence.overlapping} of the evaluated patients were trained on."
@@ -43,6 +110,8 @@ def _independence(evidence: Evidence) -> Check:
 
 def _replay(evidence: Evidence) -> Check:
     name, error = "replay", evidence.replay_error
+    if error <= TOLERANCE and evidence.stored:
+        return _moot(name, "A stored version that does not reproduce its risks is not loaded.")
     if error <= TOLERANCE:
         return Check(name, Verdict.PASS, "Loaded from MLflow, the version reproduces its risks.")
     detail = (
@@ -71,19 +140,34 @@ def _sample(evidence: Evidence, limits: Limits) -> Check:
 
 
 def _coverage(evidence: Evidence, limits: Limits) -> Check:
-    name, total = "coverage", len(evidence.cases) + evidence.rejected
+    """Ineligible cases and unserved strata are the stated scope, so they count for nothing."""
+    name, unforeseen = "coverage", evidence.unforeseen
+    meant = evidence.served | unforeseen
+    total, abstained = int(meant.sum()) + evidence.rejected, int(unforeseen.sum())
     if not total:
         return Check(name, Verdict.INSUFFICIENT, "There is no case to judge.", _MORE_PATIENTS)
-    share = evidence.rejected / total
-    detail = (
-        f"{evidence.rejected} of {total} cases ({share:.1%}) were rejected; "
-        f"the limit is {100 * limits.max_rejected:g}%."
+    lost = share_interval(
+        np.append(unforeseen[meant], np.ones(evidence.rejected, bool)),
+        np.append(evidence.cases.patients[meant], -1 - np.arange(evidence.rejected)),
     )
-    if abstained := int((~evidence.served).sum()):
-        detail += f" The model abstains on {abstained} ({abstained / total:.1%})."
-    if share <= limits.max_rejected:
+    detail = (
+        f"{evidence.rejected} of {total} cases were rejected, and the model abstains on "
+        f"{abstained}: together {lost.value:.1%}; the limit is {100 * limits.max_rejected:g}%."
+    )
+    if outside := int((~meant).sum()):
+        detail += f" Another {outside} are not eligible, or in a stratum that it does not serve."
+    if lost.value <= limits.max_rejected:
         return Check(name, Verdict.PASS, detail)
-    return Check(name, Verdict.FAIL, detail, "Run check to list the reasons, and mend those cases.")
+    if evidence.rejected / total > limits.max_rejected:
+        return Check(
+            name, Verdict.FAIL, detail, "Run check to list the reasons, and mend those cases."
+        )
+    # Any model abstains on a few, and in a small cohort chance can double them.
+    verdict = Verdict.FAIL if lost.low > limits.max_rejected else Verdict.INSUFFICIENT
+    remedy = (
+        "Many cases are unlike the training cases. Check their units, or train on more like them."
+    )
+    return Check(name, verdict, detail, remedy)
 
 
 def _discrimination(evidence: Evidence, auc: Estimate, limits: Limits) -> Check:
@@ -146,7 +230,7 @@ def _strata(evidence: Evidence, limits: Limits) -> Check:
     if not aucs:
         undivided = evidence.cases.data.strata is None
         detail = "The cohort has no strata." if undivided else "The model serves no stratum here."
-        return Check(name, Verdict.PASS, detail)
+        return _moot(name, detail)
     # A stratum of one outcome has no interval, so it is no evidence against the model.
     each = "; ".join(
         f'"{stratum}" {auc:.2f}{"" if auc.low > 0.5 else ", unproven"}'
@@ -165,7 +249,17 @@ def _strata(evidence: Evidence, limits: Limits) -> Check:
 def _champion(evidence: Evidence, limits: Limits) -> Check:
     name, rival = "champion", evidence.champion
     if rival is None:
-        return Check(name, Verdict.PASS, "There is no other champion to compare with.")
+        return _moot(name, "There is no other champion to compare with.")
+    if rival.differs:
+        detail = (
+            f"This version cannot be compared with the champion, version {rival.version}: "
+            f"{rival.differs}."
+        )
+        remedy = (
+            "If that is a slip, undo it. If not, tell those who send cases and read risks, and "
+            "promote with --override; or give the study a new name."
+        )
+        return Check(name, Verdict.INSUFFICIENT, detail, remedy)
     rows = evidence.shared_with(rival.risk)
     outcome, risk, patients = evidence.of(rows)
     change = auc_difference(outcome, risk, rival.risk[rows], patients)
@@ -181,12 +275,34 @@ def _champion(evidence: Evidence, limits: Limits) -> Check:
         f"{rival.version}, by {change:.3f}. It must be at least {shown(limits.min_auc_change, 'g')}"
         f", with a lower bound above {shown(limits.min_auc_change_low, 'g')}."
     )
+    if losses := " ".join(_losses(evidence, rival, limits)):
+        return Check(name, Verdict.FAIL, f"{detail} {losses}", "The champion is better. Keep it.")
     if change.value >= limits.min_auc_change and change.low > limits.min_auc_change_low:
         return Check(name, Verdict.PASS, detail)
     if change.high < 0:
         return Check(name, Verdict.FAIL, detail, "The champion is better. Keep it.")
     remedy = "Keep the champion, or run validate on a larger cohort to tell the two apart."
     return Check(name, Verdict.INSUFFICIENT, detail, remedy)
+
+
+def _losses(evidence: Evidence, rival: ChampionRisks, limits: Limits) -> Iterator[str]:
+    """Besides the AUC. A loss is clear if it is over its limit, and its interval is above 0."""
+    if rival.served is not None:
+        own = np.append(evidence.served, np.zeros(evidence.rejected, bool))
+        patients = np.append(evidence.cases.patients, -1 - np.arange(evidence.rejected))
+        lost = mean_interval(rival.served.astype(float) - own, patients)
+        if lost.value > limits.max_served_loss and lost.low > 0:
+            yield f"It serves {own.sum():,} of the cases, and the champion {rival.served.sum():,}."
+    rows = evidence.shared_with(rival.risk) & evidence.served
+    if rows.any():
+        outcome, risk, patients = evidence.of(rows)
+        rise = mean_interval((risk - outcome) ** 2 - (rival.risk[rows] - outcome) ** 2, patients)
+        if rise.value > limits.max_brier_rise and rise.low > 0:
+            yield f"Its Brier score is worse than the champion's by {rise:.3f}."
+
+
+def _moot(name: str, detail: str) -> Check:
+    return Check(name, Verdict.PASS, detail, applies=False)
 
 
 def _served_patients(evidence: Evidence) -> tuple[int, int]:

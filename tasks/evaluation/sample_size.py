@@ -49,25 +49,36 @@ def expected_r_squared(outcome: Bools, out_of_fold_risk: Floats) -> float:
     return min(found, 0.9 * most) if found > 0.01 * most else 0.15 * most
 
 
-def outlook(positive_patients: int, negative_patients: int, share: float, limits: Limits) -> str:
-    """Whether a cohort can pass the gate with `share` of its patients held out."""
-    positives, negatives = round(positive_patients * share), round(negative_patients * share)
-    held = f"About {positives} positive and {negatives} negative patients are held out"
+def auc_that_passes(positives: int, negatives: int, limits: Limits) -> float | None:
+    """The true AUC that passes four times in five on so many patients, if any does."""
+    if min(positives, negatives) < limits.min_patients:
+        return None
+    power = Z + NormalDist().inv_cdf(0.8)
+    for percent in range(math.floor(limits.min_auc * 100) + 1, 100):
+        value = percent / 100
+        error = math.sqrt(planned_variance(value, positives, negatives)) / (value * (1 - value))
+        if logit(value) - power * error >= logit(limits.min_auc):
+            return value
+    return None
+
+
+def outlook(
+    positives: int, negatives: int, share: float, limits: Limits, *, cross_validated: bool = False
+) -> str:
+    """Whether the gate can be passed on so many patients, who are `share` of the cohort."""
+    how = "judged by cross-validation" if cross_validated else "held out and can be judged"
+    held = f"{positives} positive and {negatives} negative patients are {how}"
     if min(positives, negatives) < limits.min_patients:
         needed = math.ceil(limits.min_patients / share) if share else limits.min_patients
         return (
             f"The cohort is too small to pass the gate. {held}, and the gate needs "
             f"{limits.min_patients} of each: at this share, {needed} of each in the cohort."
         )
-    power = Z + NormalDist().inv_cdf(0.8)
-    for percent in range(math.floor(limits.min_auc * 100) + 1, 100):
-        value = percent / 100
-        error = math.sqrt(planned_variance(value, positives, negatives)) / (value * (1 - value))
-        if logit(value) - power * error >= logit(limits.min_auc):
-            return (
-                f"The cohort is large enough to pass the gate. {held}, on whom a model with a "
-                f"true AUC of {value:.2f} passes the discrimination check four times in five."
-            )
+    if value := auc_that_passes(positives, negatives, limits):
+        return (
+            f"The cohort is large enough to pass the gate. {held}, on whom a model with a "
+            f"true AUC of {value:.2f} passes the discrimination check four times in five."
+        )
     return (
         f"The cohort is unlikely to pass the gate. {held}: too few to show an AUC of at least "
         f"{limits.min_auc:.2f}, even for a very good model."

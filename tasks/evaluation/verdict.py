@@ -1,5 +1,6 @@
 """What the gate says."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 from pydantic import BaseModel
@@ -49,6 +50,12 @@ class Abstentions:
     prevalence: Number
     """With `auc` and `mean_risk`, among those that have a risk."""
     detail: str
+
+
+def only_miscalibrated(checks: Iterable[Check]) -> bool:
+    """Whether a version ranks the cases well, and only its risks are off."""
+    unmet = [(check.name, check.verdict) for check in checks if check.verdict is not Verdict.PASS]
+    return unmet == [("calibration", Verdict.FAIL)]
 
 
 class GateResult(BaseModel, frozen=True):

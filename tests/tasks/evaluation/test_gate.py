@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
 
 from tests.tasks.evaluation.cohorts import draw, evidence_of
 from thyroflow.tasks.evaluation.evidence import ChampionRisks
@@ -51,6 +52,46 @@ def test_each_fault_fails_its_own_check(change, name):
     assert objections(replace(GOOD, **change)) == {name: "fail"}
 
 
+def test_the_models_own_abstentions_count_against_coverage():
+    def abstaining(count, **changes):
+        return replace(GOOD, served=count <= PATIENTS, **changes)
+
+    assert objections(abstaining(40)) == {}
+    assert objections(abstaining(30, rejected=15)) == {"coverage": "insufficient"}
+    assert objections(abstaining(60)) == {"coverage": "fail"}
+    assert objections(abstaining(60, ineligible=PATIENTS < 30)) == {}
+
+
+def test_abstained_cases_are_judged_apart_and_counted_by_outcome():
+    apart = PATIENTS < 100
+    risk = np.where(PATIENTS < 10, np.nan, np.where(apart, 1 - RISK, RISK))
+    result = judge(evidence_of(OUTCOME, risk, served=~apart), Limits())
+    found = result.abstentions
+    assert (found.positive, found.negative) == (OUTCOME[:100].sum(), (~OUTCOME[:100]).sum())
+    assert found.auc.value == pytest.approx(roc_auc_score(OUTCOME[10:100], risk[10:100]))
+    assert result.auc.value == pytest.approx(roc_auc_score(OUTCOME[100:], RISK[100:]))
+    assert judge(GOOD, Limits()).abstentions is None
+
+
+def test_a_challenger_that_serves_fewer_or_has_a_worse_brier_score_is_stopped():
+    rival = ChampionRisks(1, RISK, np.ones(400, bool))
+    narrower = replace(GOOD, champion=rival, served=PATIENTS >= 80, unserved=PATIENTS < 80)
+    assert objections(narrower) == {"champion": "fail"}
+    assert objections(replace(narrower, served=PATIENTS >= 15)) == {}
+    shifted = replace(GOOD, champion=rival, risk=expit(logit(RISK) + 1))
+    assert objections(shifted, max_intercept=2) == {"champion": "fail"}
+    assert "Brier" in check(shifted, "champion").detail
+
+
+def test_a_check_that_cannot_fail_does_not_apply():
+    def moot(evidence):
+        return [each.name for each in judge(evidence, Limits()).checks if each.shown == "n/a"]
+
+    assert moot(GOOD) == ["strata", "champion"]
+    validated = replace(GOOD, stored=True, external=True, champion=ChampionRisks(1, RISK))
+    assert moot(validated) == ["independence", "replay", "strata"]
+
+
 def test_a_tenth_may_be_rejected():
     assert objections(evidence_of(OUTCOME[:360], RISK[:360], rejected=40)) == {}
 
@@ -83,9 +124,9 @@ def test_a_bad_stratum_fails_only_while_it_is_served():
     risk = np.where(old, 0.5 + NOISE / 100 - OUTCOME / 100, RISK)
     evidence = evidence_of(OUTCOME, risk, strata=np.where(old, "old", "young"))
     assert objections(evidence) == {"strata": "fail"}
-    abstaining = replace(evidence, served=~old)
+    abstaining = replace(evidence, served=~old, unserved=old)
     assert objections(abstaining) == {}
-    assert "abstains on 60 (15.0%)" in check(abstaining, "coverage").detail
+    assert "Another 60" in check(abstaining, "coverage").detail
 
 
 def test_a_stratum_of_one_outcome_is_unproven():

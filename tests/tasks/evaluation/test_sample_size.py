@@ -25,13 +25,13 @@ def test_r_squared_is_cox_and_snells():
 
 
 def test_outlook_says_how_many_patients_are_missing():
-    assert re.search("too small.*50 of each", outlook(30, 300, 0.4, Limits()))
+    assert re.search("too small.*50 of each", outlook(12, 120, 0.4, Limits()))
     assert "too small" in outlook(0, 0, 0, Limits())
-    assert "unlikely" in outlook(80, 80, 0.25, Limits(min_auc=0.97))
+    assert "unlikely" in outlook(20, 20, 0.25, Limits(min_auc=0.97))
 
 
 def test_the_auc_that_outlook_names_passes_four_times_in_five():
-    named = float(re.search(r"AUC of (\S+)", outlook(160, 160, 0.25, Limits()))[1])
+    named = float(re.search(r"AUC of (\S+)", outlook(40, 40, 0.25, Limits()))[1])
     rng = np.random.default_rng(0)
     passed = [auc_interval(*draw(rng, 80, named)).low >= 0.6 for _ in range(1000)]
     assert np.mean(passed) == approx(0.83, abs=0.06)
