@@ -10,7 +10,7 @@ from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.stale_runs import skipped
 from thyroflow.flows.results.versions import Retrained
 from thyroflow.flows.runs import open_run, overlaps
-from thyroflow.flows.steps.cohort import TrainingCohort, assemble_cohort
+from thyroflow.flows.steps.cohort import TrainingCohort, assemble_cohort, lacks_cohort
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.monitoring import publish
 from thyroflow.flows.steps.promotion import promote_version
@@ -26,8 +26,11 @@ def retrain(study: str) -> Retrained | State[Any]:
     with open_run(study, RunKind.RETRAIN) as run:
         if overlaps(run, RunKind.RETRAIN):
             return skipped()
-        cohort = assemble_cohort(run, Extraction(run.extractor, run.workers))
-        result = train_version(run, cohort, TrainedBy.RETRAIN) if _changed(run, cohort) else None
+        result = None
+        if not lacks_cohort(run):
+            cohort = assemble_cohort(run, Extraction(run.extractor, run.workers))
+            if _changed(run, cohort):
+                result = train_version(run, cohort, TrainedBy.RETRAIN)
         if run.study.schedule.auto_promote and (number := _awaiting_promotion(run)):
             refusal = promote_version(run, number, replace(run.actor, automatic=True))
             result = result and result.after_promotion(refusal)

@@ -9,8 +9,10 @@ from thyroflow.flows.steps.cohort import TrainingCohort, assemble_cohort, split_
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.gating import gate
 from thyroflow.flows.steps.monitoring import publish
-from thyroflow.flows.steps.promotion import promote_version
-from thyroflow.flows.steps.training import fit, holdout_set, record_version, register
+from thyroflow.flows.steps.predictions import training_predictions
+from thyroflow.flows.steps.promotion import promote_version, settle
+from thyroflow.flows.steps.training import fit, record_version, register, validation_set
+from thyroflow.registry import models
 from thyroflow.registry.tracking import tracked
 from thyroflow.registry.versions import TrainedBy
 
@@ -28,14 +30,17 @@ def train(study: str, promote: bool = False) -> ValidationResult:
 
 
 def train_version(run: RunContext, cohort: TrainingCohort, cause: TrainedBy) -> ValidationResult:
-    cases = Extraction(run.extractor, run.workers).extract(cohort.cases)
-    split = split_cohort(run, cases)
+    models.claim(run.mlflow, run.ledger, run.name)
+    extraction = Extraction(run.extractor, run.workers)
+    split = split_cohort(run, extraction, extraction.extract(cohort.cases))
     with tracked(run.mlflow, run.name) as mlflow_run:
         fitted = fit(run, mlflow_run, cohort, split)
+        judged = validation_set(run, cohort, split, fitted)
         challenger, digest = register(run, mlflow_run, split, fitted)
-        result, verdict = gate(run, challenger, holdout_set(run, cohort, split))
-        record_version(run, cohort, challenger, digest, verdict, cause)
-    return result.model_copy(
+        result, verdict, evidence = gate(run, challenger, judged)
+        risks = training_predictions(split, fitted, evidence, verdict.cohort)
+        record_version(run, cohort, challenger, digest, verdict, risks, cause)
+    return settle(run, result).model_copy(
         update={
             "rejections": tuple(f"{case.place}, {case.problem}" for case in split.rejected),
             "out_of_fold_auc": fitted.out_of_fold_auc,

@@ -10,8 +10,8 @@ from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.versions import all_verdicts, find_version, judged_cases
 from thyroflow.tasks.core.text import header_key, listed
-from thyroflow.tasks.tables.numerals import numeral
 from thyroflow.tasks.tables.outcomes import meaning_of
+from thyroflow.tasks.tables.quantities import quantity
 from thyroflow.tasks.tables.schema import TableSchema
 
 _FEWEST = 5
@@ -52,7 +52,7 @@ class Meaning:
         """The columns in another unit: what the same cases' values were multiplied by."""
         pairs, found = list(self._pairs(earlier)), {}
         for name in self.schema.needed:
-            if name not in earlier.schema.needed or name in self.schema.categorical:
+            if name in self.schema.categorical:
                 continue
             values = [(number_in(new, name), number_in(old, name)) for new, old in pairs]
             ratios = np.log([new / old for new, old in values if new * old > 0])
@@ -64,7 +64,12 @@ class Meaning:
 
     def differs_from(self, earlier: Self) -> str | None:
         """Why versions with these two meanings cannot be given one table and be compared."""
-        units = (f"{name} is {by:.3g} times as large" for name, by in self.factors(earlier).items())
+        factors = self.factors(earlier)
+        units = (
+            f"{name} is {factors[name]:.3g} times as large"
+            for name in earlier.schema.needed
+            if name in factors
+        )
         return self.other_outcome(earlier) or listed(units) or None
 
     def _pairs(self, earlier: Self) -> Iterator[tuple[CaseRecord, CaseRecord]]:
@@ -75,8 +80,8 @@ class Meaning:
 
 def number_in(case: CaseRecord, column: str) -> float:
     """NaN for a blank, a text or a missing column."""
-    found = numeral(case.cells.get(column, ""))
-    return found.value if found else np.nan
+    found = quantity(case.cells.get(column, ""))
+    return found.number.value if found else np.nan
 
 
 def _by_name(cases: Sequence[CaseRecord]) -> dict[tuple[str, str], CaseRecord]:

@@ -10,13 +10,12 @@ from datetime import date
 from sqlalchemy import PrimaryKeyConstraint
 from sqlalchemy.orm import Mapped
 
-from thyroflow.registry.identity import Identity, IdentityKey, link
+from thyroflow.registry.identity import Identity, IdentityKey, Sketches, link
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import StudyRow
-from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.holdout_spec import LARGEST_SHARE, HoldoutSpec
 
 DEFAULT_SHARE = 0.25
-LARGEST_SHARE = 0.4
 
 Splits = Mapping[IdentityKey, bool]
 """True for the hold-out."""
@@ -54,15 +53,33 @@ def record_splits(tx: StudyTransaction, new: Splits) -> None:
 
 
 def assign(
-    cases: Sequence[SplitCandidate], known: Splits, spec: HoldoutSpec, min_patients: int, seed: int
+    cases: Sequence[SplitCandidate],
+    known: Splits,
+    spec: HoldoutSpec,
+    min_patients: int,
+    seed: int,
+    earlier: Sequence[Identity] | None = None,
+    sketches: Sketches | None = None,
 ) -> dict[IdentityKey, bool]:
-    """Splits for the IDs and images that have none yet."""
-    linked: dict[int, Patient] = defaultdict(list)
-    for number, case in zip(link([case.identity for case in cases]), cases, strict=True):
-        linked[number].append(case)
-    patients = sorted(linked.values(), key=lambda patient: _draw_order(patient, seed))
+    """Splits for the IDs and images that have none yet.
 
-    splits = [_predetermined(patient, known, spec) for patient in patients]
+    `earlier` are the cases behind `known`, so that a patient who returns under another name keeps
+    their side. Where twins were split before they were found, each keeps theirs.
+    """
+    earlier = [Identity.of_key(key) for key in known] if earlier is None else earlier
+    everyone = [*(case.identity for case in cases), *earlier]
+    numbers = link(everyone, sketches)
+    linked, before = defaultdict[int, Patient](list), defaultdict[int, list[bool]](list)
+    for number, case in zip(numbers, cases, strict=False):
+        linked[number].append(case)
+    for number, identity in zip(numbers, everyone, strict=True):
+        before[number] += [known[key] for key in identity.keys if key in known]
+    order = sorted(linked, key=lambda number: _draw_order(linked[number], seed))
+    patients = [linked[number] for number in order]
+
+    splits = [
+        all(before[n]) if before[n] else _by_rule(linked[n], spec, first=not known) for n in order
+    ]
     share = spec.share or default_share(*_count_outcomes(patients), min_patients)
     # Drawing among alike patients balances the outcomes, and the rejected cases too.
     alike: dict[tuple[frozenset[bool], bool], list[int]] = defaultdict(list)
@@ -73,6 +90,8 @@ def assign(
         waiting = [index for index in members if splits[index] is None]
         held = sum(splits[index] is True for index in members)
         quota = _quota(len(waiting), held, len(members), share, round_up=usable)
+        if spec.share == 0:  # The first cohort held nobody out, so the newcomers make up for it.
+            quota = math.ceil(LARGEST_SHARE * len(members)) - held
         for place, index in enumerate(waiting):
             splits[index] = place < quota
 
@@ -91,15 +110,14 @@ def default_share(positive: int, negative: int, min_patients: int) -> float:
     return min(max(DEFAULT_SHARE, needed), LARGEST_SHARE)
 
 
-def _predetermined(patient: Patient, known: Splits, spec: HoldoutSpec) -> bool | None:
-    """The split that the ledger or a rule gives, or None where it is left to the draw."""
-    before = [known[key] for case in patient for key in case.identity.keys if key in known]
-    if before:
-        return all(before)
+def _by_rule(patient: Patient, spec: HoldoutSpec, *, first: bool) -> bool | None:
+    """None where it is left to the draw. `first` is whether this is the study's first cohort."""
+    if spec.share == 0 and first:
+        return False
     if spec.column:
         values = {value.casefold() for value in spec.values}
         return any(str(case.rule_cell).casefold() in values for case in patient)
-    if spec.start and not known:
+    if spec.start and first:
         # A patient who was already seen before the date is no later patient.
         return all(
             isinstance(case.rule_cell, date) and case.rule_cell >= spec.start for case in patient

@@ -48,11 +48,7 @@ def check(
     from thyroflow.flows.commands.check import check
 
     result = check(study, cases, out=out)
-    then = (
-        formatting.next_step("score", study, cases)
-        if cases
-        else formatting.next_step("train", study, "--promote")
-    )
+    then = version_text.after_check(result, study, cases)
     return Answer(result, [*version_text.checked(result), then])
 
 
@@ -68,7 +64,7 @@ def extract(
     result = extract(study, cases, out=out)
     done = f"{result.extracted:,} cases extracted, with {result.features:,} features each"
     lines = [f"{done}; {result.rejected:,} rejected.", f"Wrote {result.out}"]
-    return Answer(result, [*lines, formatting.next_step("train", study, "--promote")])
+    return Answer(result, [*lines, formatting.next_step("check", study, *filter(None, [cases]))])
 
 
 @command("tile slides/*.svs --out patches")
@@ -105,7 +101,7 @@ def train(
     from thyroflow.flows.commands.versions import train
 
     result = train(study, promote=promote)
-    passed = result.verdict == "pass" and not result.refusal
+    passed = result.verdict == "pass" and not (result.refusal or result.objection)
     return Answer(result, version_text.validated(result, study), DONE if passed else GATE)
 
 
@@ -123,7 +119,9 @@ def validate(
 
     result = validate(study, cases, version=version, separate_ids=separate_ids)
     return Answer(
-        result, version_text.validated(result, study), DONE if result.verdict == "pass" else GATE
+        result,
+        version_text.validated(result, study, cases),
+        DONE if result.verdict == "pass" else GATE,
     )
 
 
@@ -141,3 +139,29 @@ def promote(
 
     result = promote(study, version=version, override=override, reason=reason)
     return Answer(result, version_text.promoted(result, study), DONE if result.promoted else GATE)
+
+
+@command('set-aside study.toml other-site.xlsx --reason "outcomes were miscoded"')
+def set_aside(
+    study: StudyFile,
+    cohort: Annotated[str, Argument(help="The table of a failed validation, or its code.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Kept in the history.")],
+) -> Answer:
+    """Stop holding a failed validation against versions."""
+    from thyroflow.flows.commands.versions import set_aside
+
+    result = set_aside(study, cohort, reason)
+    return Answer(result, version_text.was_set_aside(result, study))
+
+
+@command('retract study.toml N-0114 --reason "another nodule was resected"')
+def retract(
+    study: StudyFile,
+    case_id: Annotated[str, Argument(help="As in the table of scores.")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Kept in the history.")],
+) -> Answer:
+    """Take back a recorded outcome."""
+    from thyroflow.flows.commands.outcomes import retract
+
+    result = retract(study, case_id, reason)
+    return Answer(result, version_text.retracted(result, study))

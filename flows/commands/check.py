@@ -9,19 +9,23 @@ from pathlib import Path
 from thyroflow.flows.context import Location, StudyContext, StudySource
 from thyroflow.flows.orchestration.workers import Workers
 from thyroflow.flows.results.features import Checked, Problem
-from thyroflow.flows.steps.cohort import split_cohort
+from thyroflow.flows.steps.cohort import lacks_cohort
 from thyroflow.flows.steps.extraction import Extraction
+from thyroflow.flows.steps.forecast import Forecast, forecast
 from thyroflow.flows.steps.overlays import write_contact_sheets
-from thyroflow.flows.steps.tables import Cases, cohort_or
+from thyroflow.flows.steps.tables import Cases, as_source, cohort_or
 from thyroflow.flows.terminal import say
 from thyroflow.infra.execution import Cluster
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running, served
 from thyroflow.registry.identity import Identity, link
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.evaluation.sample_size import outlook
+from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.scoring.coverage import reject_mostly_empty
 from thyroflow.tasks.study.cohort import suspects
+from thyroflow.tasks.study.resolve import scoring_schema
+from thyroflow.tasks.tables.cases import read_cases
+from thyroflow.tasks.tables.schema import TableSchema
 
 
 def check(
@@ -36,25 +40,28 @@ def check(
     Overlays go to the folder `out`, by default beside the study file.
     """
     context = StudyContext.open(study, home)
-    cohort, rows = context.cohort, cohort_or(context, cases)
+    champion = context.promotions().champion
     folder = Path(out).absolute() if out else context.study.path.with_name(f"{context.name}-check")
+    schema, extractor, rows = _read(context, cases)
     with _workers_without_waiting(context.home) as workers:
-        extraction = Extraction(context.extractor, workers)
-        measured = reject_mostly_empty(extraction.run(rows), cohort.schema.covariates)
+        extraction = Extraction(extractor, workers)
+        measured = reject_mostly_empty(extraction.run(rows), schema.covariates)
         sheets = write_contact_sheets(context.name, extraction, measured, folder)
+        ahead = forecast(context, extraction, measured) if cases is None else Forecast()
 
     eligible = [case for case in measured if not case.ineligible]
     counts = {
         "rejected": sum(case.problem is not None for case in measured),
         "not eligible": len(measured) - len(eligible),
     }
-    notes, size = [*(cohort.notes if cases is None else ()), *_shared_images(measured)], None
     if cases is None:
         labelled = [case for case in eligible if case.outcome is not None]
         counts["without an outcome"] = len(eligible) - len(labelled)
         counts["positive"] = sum(bool(c.outcome) for c in labelled if not c.problem)
         counts["negative"] = sum(not c.outcome for c in labelled if not c.problem)
-        notes, size = [*suspects(cohort), *notes], _outlook(context, labelled)
+        notes = [*suspects(context.cohort), *context.cohort.notes, *ahead.notes]
+    else:
+        notes = list(_twins(measured))
     return Checked(
         study=context.name,
         cases=len(measured),
@@ -66,29 +73,29 @@ def check(
             if case.problem
         ),
         notes=tuple(notes),
-        outlook=size,
+        outlook=ahead.outlook,
+        obstacles=tuple(ahead.obstacles),
+        can_pass=ahead.can_pass,
+        trained=ahead.trained,
+        champion=champion,
         overlays=tuple(sheets),
     )
 
 
-def _outlook(context: StudyContext, labelled: Sequence[Case]) -> str:
-    held = [
-        case for case in split_cohort(context, labelled, record=False).held_out if not case.problem
-    ]
-    patients = set(
-        zip(link([Identity.of(c) for c in held]), (c.outcome for c in held), strict=True)
-    )
-    positives = sum(bool(outcome) for _, outcome in patients)
-    usable = sum(not case.problem for case in labelled)
-    share = len(held) / usable if held else 0
-    total = [round(n / share) if share else 0 for n in (positives, len(patients) - positives)]
-    return outlook(total[0], total[1], share, context.study.gate)
+def _read(
+    context: StudyContext, cases: Cases | None
+) -> tuple[TableSchema, Extractor, Sequence[Case]]:
+    if cases is None or not lacks_cohort(context):
+        return context.cohort.schema, context.extractor, cohort_or(context, cases)
+    schema = scoring_schema(context.version(context.promotions().champion).schema, context.study)
+    extractor = context.study.extractor
+    return schema, extractor, read_cases(as_source(cases), schema, extractor, outcome=False)
 
 
-def _shared_images(cases: Sequence[Case]) -> Iterator[str]:
+def _twins(cases: Sequence[Case]) -> Iterator[str]:
     patients = len({case.patient_id for case in cases})
-    if merged := patients - len(set(link([Identity.of(case) for case in cases]))):
-        yield f"{merged} patients have an image identical to another's, and count as that patient."
+    if twins := patients - len(set(link([Identity.of(case) for case in cases]))):
+        yield f"{twins:,} patients are another's twin, by their ID, their image or their row."
 
 
 @contextmanager

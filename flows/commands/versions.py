@@ -3,15 +3,25 @@
 Each refuses what it can before it starts the servers, and then calls its flow.
 """
 
-from thyroflow.flows.context import Location, StudyContext, StudySource
+from pathlib import PurePath
+
+from thyroflow.flows.context import Location, StudyContext, StudySource, open_home
 from thyroflow.flows.orchestration.stages import Private
-from thyroflow.flows.results.versions import Promoted, Retrained, RolledBack, ValidationResult
+from thyroflow.flows.results.versions import (
+    Promoted,
+    Retrained,
+    RolledBack,
+    SetAside,
+    ValidationResult,
+)
 from thyroflow.flows.runs import start_run
+from thyroflow.flows.steps.cohort import lacks_cohort
 from thyroflow.flows.steps.monitoring import record_failures, refresh_monitoring
 from thyroflow.flows.steps.tables import Cases, as_source
 from thyroflow.infra.errors import ServiceError
+from thyroflow.registry import standing
 from thyroflow.registry.actor import Actor
-from thyroflow.registry.promotion import roll_back
+from thyroflow.registry.promotion import challenger, roll_back
 from thyroflow.registry.runs import RunKind
 from thyroflow.tasks.core.errors import InputError
 
@@ -30,7 +40,10 @@ def train(
 def retrain(study: StudySource, *, home: Location | None = None) -> Retrained:
     """Do what scheduled retraining does: train if anything has changed, and perhaps promote."""
     context = StudyContext.open(study, home).register()
-    with record_failures(context, RunKind.RETRAIN), start_run(context.with_cohort(), "mlflow"):
+    with (
+        record_failures(context, RunKind.RETRAIN),
+        start_run(context if lacks_cohort(context) else context.with_cohort(), "mlflow"),
+    ):
         from thyroflow.flows.retrain import retrain
 
         return Retrained.model_validate(retrain(context.name))
@@ -82,6 +95,31 @@ def promote(
         return promote(context.name, number, Private(override), Private(reason))
 
 
+def set_aside(
+    study: StudySource,
+    cohort: str,
+    reason: str,
+    *,
+    actor: Actor | None = None,
+    home: Location | None = None,
+) -> SetAside:
+    """Stop holding a failed validation against any version.
+
+    `cohort` is the table that was validated on, or the cohort's code in `history`.
+    """
+    if not reason.strip():
+        raise InputError("--reason cannot be empty: it is kept in the study's history.")
+    context = StudyContext.open(study, home)
+    context.version(None)
+    with context.write() as tx:
+        failure = standing.set_aside(tx, PurePath(cohort).name, actor or context.actor, reason)
+        ready = challenger(tx)
+    refresh_monitoring(context)
+    return SetAside(
+        study=context.name, cohort=failure.cohort[:8], table=failure.table_name, challenger=ready
+    )
+
+
 def rollback(
     study: StudySource,
     reason: str,
@@ -96,6 +134,7 @@ def rollback(
     """
     if not reason.strip():
         raise InputError("--reason cannot be empty: it is kept in the study's history.")
+    open_home(home).use_reserve()
     context = StudyContext.open(study, home)
     context.actor = actor or context.actor
     withdrawn, notes = version or context.promotions().require_champion(), []

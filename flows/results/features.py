@@ -22,7 +22,14 @@ class Checked(Result):
     problems: tuple[Problem, ...]
     notes: tuple[str, ...]
     outlook: str | None
-    """Whether the cohort is large enough; None for a table of new cases."""
+    """Whether the cohort is large enough; None for new cases, or if something else stops it."""
+    obstacles: tuple[str, ...] = ()
+    """What would keep a version that was trained now from being promoted."""
+    can_pass: bool = False
+    """Whether the cohort is large enough, and nothing else is in the way."""
+    trained: bool = False
+    """Whether the newest version was trained on this cohort with these settings."""
+    champion: int | None = None
     overlays: tuple[Path, ...]
 
 

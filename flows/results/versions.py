@@ -7,7 +7,7 @@ from pydantic import Field
 
 from thyroflow.flows.results import Result
 from thyroflow.tasks.evaluation.estimate import Estimate
-from thyroflow.tasks.evaluation.verdict import Check, Verdict
+from thyroflow.tasks.evaluation.verdict import Abstentions, Check, Verdict
 
 
 class CaseCounts(Result):
@@ -31,6 +31,14 @@ class ValidationResult(Result):
     auc: Estimate
     out_of_fold_auc: float | None = None
     checks: tuple[Check, ...]
+    abstentions: Abstentions | None = None
+    loosened: str | None = None
+    separate_ids: bool = False
+    objection: str | None = None
+    """Why only an override can make the version the champion, with all that is known of it."""
+    champion: int | None = None
+    elsewhere: tuple["ValidationResult", ...] = ()
+    """On the cohorts that an earlier version failed."""
     notes: tuple[str, ...]
     rejections: tuple[str, ...]
     inputs_gone: int = Field(0, exclude=True)
@@ -38,7 +46,10 @@ class ValidationResult(Result):
     report: Path
 
     def after_promotion(self, refusal: str | None) -> Self:
-        return self.model_copy(update={"promoted": not refusal, "refusal": refusal})
+        champion = self.champion if refusal else self.version
+        return self.model_copy(
+            update={"promoted": not refusal, "refusal": refusal, "champion": champion}
+        )
 
 
 class Retrained(Result):
@@ -62,6 +73,21 @@ class Promoted(Result):
     checks: tuple[Check, ...]
     """Of the verdict that decided, whose report is `report`."""
     report: Path
+
+
+class SetAside(Result):
+    study: str
+    cohort: str
+    table: str
+    challenger: int | None
+
+
+class Retracted(Result):
+    study: str
+    case_id: str
+    label: str
+    trained: tuple[int, ...]
+    """The versions that were trained on the case's patient since the outcome was recorded."""
 
 
 class RolledBack(Result):

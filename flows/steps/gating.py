@@ -1,22 +1,33 @@
 """From a version and a cohort to a verdict and its report."""
 
 import uuid
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.results.versions import CaseCounts, ValidationResult
 from thyroflow.flows.steps.evidence import Challenger, ValidationSet, collect_evidence
 from thyroflow.infra.storage.atomic import draft_folder, reporting_full_disk
+from thyroflow.registry.meanings import Meaning
 from thyroflow.registry.promotion import PromotionHistory
+from thyroflow.registry.standing import failed_cohorts
 from thyroflow.registry.tracking import MlflowRun
 from thyroflow.registry.versions import VerdictRecord, evaluation_count, find_version, trained_on
 from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
+from thyroflow.tasks.evaluation.options import loosened
 from thyroflow.tasks.report.model_sections import validation_sections
 from thyroflow.tasks.report.sections import Section
 from thyroflow.tasks.report.validation import Validation, write_report
+from thyroflow.tasks.report.validation_run import HOLDOUT
+
+
+class Gated(NamedTuple):
+    result: ValidationResult
+    verdict: VerdictRecord
+    evidence: Evidence
 
 
 @stage("load")
@@ -24,6 +35,7 @@ def load_challenger(run: RunContext, number: int) -> Challenger:
     """Load a stored version from MLflow."""
     with run.read() as tx:
         version, trained = find_version(tx, number), trained_on(tx, number)
+        meaning = Meaning.of_version(tx, number)
     scorer, mlflow_run = run.load_scorer(number), MlflowRun(run.mlflow, version.mlflow_run)
     return Challenger(
         number=number,
@@ -34,34 +46,48 @@ def load_challenger(run: RunContext, number: int) -> Challenger:
         training_cases=version.training_cases,
         sections=mlflow_run.sections(),
         replay=lambda *_: scorer.sample_error,
+        meaning=meaning,
     )
 
 
 @stage("gate")
-def gate(
-    run: RunContext, challenger: Challenger, cohort: ValidationSet
-) -> tuple[ValidationResult, VerdictRecord]:
+def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gated:
     """Judge a version and write its report. The caller adds the verdict to the ledger."""
     number, limits, manifest = challenger.number, run.study.gate, challenger.scorer.manifest
     with run.read() as tx:
         history = PromotionHistory.of(tx)
         evaluations = evaluation_count(tx, number, cohort.digest, holdout=cohort.source is None)
+        own = challenger.meaning or Meaning(manifest.table_schema, cohort.records)
+        others = [] if cohort.source else failed_cohorts(tx, own)
     champion = None if history.champion == number else history.champion
-    evidence, rejections = collect_evidence(run, challenger, champion, cohort)
+    collected = collect_evidence(run, challenger, champion, cohort)
+    evidence = collected.evidence
     result, judged = judge(evidence, limits), len(evidence.cases)
     log(f"Version {number}: {result.verdict} on {judged:,} cases, AUC {result.auc:.3f}.")
 
-    left_out = len(cohort.cases) - judged - evidence.rejected
-    notes = [*cohort.notes, *_notes(left_out, cohort), *filter(None, [history.overridden(number)])]
-    counts = {**cohort.counts, "left out as trained on": left_out, "judged": judged}
+    remarks = [
+        result.abstentions and result.abstentions.detail,
+        history.overridden(number),
+        f"It is also gated on the cohorts that a version failed: {len(others)}, reported apart."
+        if others
+        else None,
+    ]
+    notes = [*cohort.notes, *collected.notes, *filter(None, remarks)]
+    counts = {
+        **cohort.counts,
+        "left out as trained on": evidence.left_out,
+        "further views of a nodule": collected.further_views,
+        "judged": judged,
+    }
     rejected = counts.setdefault("rejected", evidence.rejected)
     name = "holdout" if cohort.source is None else f"cohort-{cohort.digest[:8]}"
+    provenance = _provenance(challenger.mlflow_run)
     validation = Validation(
         study=run.name,
         version=number,
         method=manifest.method,
         learner=challenger.learner,
-        cohort="the hold-out" if cohort.source is None else name.replace("-", " "),
+        cohort=HOLDOUT if cohort.source is None else PurePath(cohort.source).name,
         synthetic=run.synthetic,
         judgement=result,
         limits=limits,
@@ -74,10 +100,12 @@ def gate(
         out_of_fold=challenger.out_of_fold,
         parameters=manifest.parameters,
         sections=[*challenger.sections, *_model_sections(challenger, evidence)],
-        provenance=_provenance(challenger.mlflow_run),
+        provenance=provenance,
+        report=run.study.report,
+        imported="import.of" in provenance,
     )
     report = _write(run, challenger, validation, name)
-    return ValidationResult(
+    shown = ValidationResult(
         study=run.name,
         version=number,
         verdict=result.verdict,
@@ -87,15 +115,19 @@ def gate(
             validation=judged,
             rejected=rejected,
             abstained=int((~evidence.served).sum()),
-            left_out=left_out,
+            left_out=evidence.left_out,
         ),
         counts=counts,
         auc=result.auc,
         checks=result.checks,
+        abstentions=result.abstentions,
+        loosened=loosened(limits.model_dump()),
+        separate_ids=cohort.separate_ids,
         notes=tuple(notes),
-        rejections=tuple(rejections),
+        rejections=tuple(collected.rejections),
         report=report,
-    ), VerdictRecord(
+    )
+    verdict = VerdictRecord(
         version=number,
         cohort=cohort.digest,
         source=cohort.source,
@@ -108,6 +140,7 @@ def gate(
         report=report.relative_to(run.home.reports).as_posix(),
         user=run.actor.name,
     )
+    return Gated(shown, verdict, evidence)
 
 
 def _model_sections(challenger: Challenger, evidence: Evidence) -> Sequence[Section]:
@@ -123,17 +156,6 @@ def _provenance(run: MlflowRun) -> dict[str, str]:
         for name, value in run.settings().items()
         if value not in ("null", "[]", "{}", "0 values") and not name.startswith("gate.")
     } | {"MLflow run": run.id}
-
-
-def _notes(left_out: int, cohort: ValidationSet) -> Iterator[str]:
-    if not left_out:
-        return
-    yield (
-        f"{left_out} of {len(cohort.cases)} cases were left out, because an ID or an "
-        "image links them to patients that this version or the champion was trained on."
-    )
-    if cohort.source and not cohort.separate_ids and 2 * left_out > len(cohort.cases):
-        yield "If this cohort's site numbers its patients on its own, add --separate-ids."
 
 
 def _write(run: RunContext, challenger: Challenger, validation: Validation, name: str) -> Path:

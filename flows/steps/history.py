@@ -8,7 +8,9 @@ from thyroflow.flows.results import Result
 from thyroflow.infra.home import Home
 from thyroflow.registry.alerts import all_alerts
 from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.outcomes import retractions
 from thyroflow.registry.promotion import Approval, DecisionKind, PromotionHistory, all_approvals
+from thyroflow.registry.study_events import study_events
 from thyroflow.registry.versions import (
     CohortSetAside,
     all_verdicts,
@@ -34,6 +36,17 @@ class Event(Result):
 def events(tx: StudyTransaction, home: Home) -> list[Event]:
     """Oldest first."""
     found = [*_trainings(tx), *_verdicts(tx, home), *_decisions(tx), *_judgements(tx), *_alerts(tx)]
+    found += [
+        Event(
+            at=row.at,
+            kind=row.kind,
+            version=None,
+            detail=row.summary,
+            user=row.user,
+            reason=row.reason or None,
+        )
+        for row in study_events(tx)
+    ]
     return sorted(found, key=lambda event: event.at)
 
 
@@ -99,6 +112,16 @@ def _judgements(tx: StudyTransaction) -> Iterator[Event]:
 
     for approval in all_approvals(tx):
         yield event(approval, "approved", "", approval.version)
+    for taken in retractions(tx):
+        detail, reason = f"a case's outcome, by {taken.user}", taken.retraction
+        yield Event(
+            at=taken.at,
+            kind="retracted",
+            version=None,
+            detail=detail,
+            user=taken.user,
+            reason=reason,
+        )
     for aside in cohorts_set_aside(tx):
         yield event(aside, "set aside", f"cohort {aside.cohort[:8]}, ", None)
 

@@ -1,12 +1,19 @@
 """What is needed to repeat a training, in a form that names no file."""
 
+import hashlib
 import json
+import re
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from thyroflow.flows.context import StudyContext
+from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.networks.weights import _FILE, NONE, _download
+from thyroflow.tasks.patches.learner import PatchNetwork
 
 _PACKAGES = ("thyroflow", "numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "mlflow")
+_BY_CHANCE = re.compile(r'"(seed|repeats)": \w+')
 _OF_PROMOTION = {"approvals", "max_served_loss", "max_brier_rise"}
 
 
@@ -23,11 +30,43 @@ def settings_of(context: StudyContext) -> dict[str, str]:
     }
     # A hold-out by column may list patients.
     sections["holdout"]["values"] = f"{len(study.holdout.values)} values"
+    if weights := [weights_revision(source) for source in _weight_sources(study.learner)]:
+        sections["model"]["weights_revision"] = ", ".join(weights)
     return {"method": study.method} | {
         f"{section}.{key}": _spelt(_without_paths(value))
         for section, keys in sections.items()
         for key, value in keys.items()
     }
+
+
+def recipe_of(settings: dict[str, str]) -> dict[str, str]:
+    """Without those that only draw other random numbers, or say how the model is judged."""
+    return {
+        name: _BY_CHANCE.sub("", value)
+        for name, value in settings.items()
+        if not (name.startswith(("gate.", "holdout.")) or name in ("model.seed", "model.repeats"))
+    }
+
+
+def weights_revision(source: str) -> str:
+    """The digest of a folder's weights, or the revision that the hub's cache names them by."""
+    file = Path(source) / _FILE if Path(source).is_absolute() else _download(source)
+    if not Path(source).is_absolute():
+        return file.parent.name
+    try:
+        with file.open("rb") as opened:
+            return hashlib.file_digest(opened, "sha256").hexdigest()
+    except OSError:
+        return "unreadable"  # Fitting says why, and what to do.
+
+
+def _weight_sources(options: object) -> Iterator[str]:
+    """Also those of a learner within another, such as a candidate."""
+    if isinstance(options, PatchNetwork):
+        yield from {options.source} - {NONE}
+    elif isinstance(options, Options | tuple):
+        for each in options if isinstance(options, tuple) else vars(options).values():
+            yield from _weight_sources(each)
 
 
 def package_versions() -> dict[str, str]:

@@ -7,10 +7,12 @@ from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.executor import CachedCheckpoints, DaskExecutor
 from thyroflow.flows.orchestration.stages import stage
 from thyroflow.flows.steps.cohort import Split, TrainingCohort
+from thyroflow.flows.steps.cross_validation import awaits_holdout, cross_validate_training
 from thyroflow.flows.steps.evidence import Challenger, ValidationSet
 from thyroflow.flows.steps.provenance import package_versions, settings_of
 from thyroflow.registry import models
-from thyroflow.registry.identity import Identity, link
+from thyroflow.registry.identity import Identity
+from thyroflow.registry.predictions import Prediction, add_predictions
 from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.tracking import MlflowRun
 from thyroflow.registry.versions import (
@@ -35,10 +37,14 @@ _HEAVY_REPLAYS = 32
 @stage("fit")
 def fit(run: RunContext, mlflow_run: MlflowRun, cohort: TrainingCohort, split: Split) -> Fitted:
     """Fit the learner on the cluster, and choose thresholds from its out-of-fold risks."""
-    digest = {"cohort.digest": cohort.fingerprint}
+    digest = {"cohort.digest": cohort.digest, "training.digest": cohort.fingerprint}
     mlflow_run.log_settings(settings_of(run) | digest | package_versions())
-    executor = DaskExecutor(run.workers.cluster(), _checkpoints(run, cohort), mlflow_run.log_metric)
-    cases, patients = split.training, link([Identity.of(case) for case in split.training])
+
+    def log_metric(name: str, value: float, step: int) -> None:
+        mlflow_run.log_metric(f"training.{name}", value, step)
+
+    executor = DaskExecutor(run.workers.cluster(), _checkpoints(run, cohort), log_metric)
+    cases, patients = split.training, split.patients
     usable = len(cases) + sum(not case.problem for case in split.held_out)
     rejected = len(split.rejected) / (usable + len(split.rejected))
     return fit_scorer(
@@ -81,13 +87,22 @@ def register(
     ), digest
 
 
-def holdout_set(run: RunContext, cohort: TrainingCohort, split: Split) -> ValidationSet:
+def validation_set(
+    run: RunContext, cohort: TrainingCohort, split: Split, fitted: Fitted
+) -> ValidationSet:
+    """The hold-out or, while `share = 0` leaves too few, the training cases cross-validated."""
     counts = cohort.counts | {"rejected": len(split.rejected), "trained on": len(split.training)}
-    records, notes = (
-        list(map(CaseRecord.of, split.held_out)),
-        [*suspects(run.cohort), *run.cohort.notes],
+    notes = [*suspects(run.cohort), *run.cohort.notes, *split.notes]
+    cases, scored = split.held_out, None
+    if awaits_holdout(run, split):
+        if waiting := sum(not case.problem for case in cases):
+            counts["held out for later"] = waiting
+            notes.append(f"{waiting:,} later cases are held out, until there are enough to judge.")
+        cases, scored = cross_validate_training(run, split, fitted, _checkpoints(run, cohort))
+    records = list(map(CaseRecord.of, cases))
+    return ValidationSet(
+        cases, records, run.cohort.schema, counts, notes=notes, cross_validated=scored
     )
-    return ValidationSet(split.held_out, records, run.cohort.schema, counts, notes=notes)
 
 
 @stage("record")
@@ -97,9 +112,10 @@ def record_version(
     challenger: Challenger,
     digest: str,
     verdict: VerdictRecord,
+    predictions: Sequence[Prediction],
     cause: TrainedBy,
 ) -> None:
-    """Add the version, its patients and its verdict to the ledger."""
+    """Add the version, its patients, their risks and its verdict to the ledger."""
     _checkpoints(run, cohort).clear()
     version = VersionRecord(
         number=challenger.number,
@@ -113,10 +129,12 @@ def record_version(
         cause=cause,
         user=run.actor.name,
         at=verdict.at,
+        recipe=cohort.recipe,
         has_applicability=challenger.scorer.has_applicability,
     )
     with run.write() as tx:
         add_version(tx, version, challenger.trained, verdict)
+        add_predictions(tx, challenger.number, predictions)
 
 
 def _checkpoints(run: RunContext, cohort: TrainingCohort) -> CachedCheckpoints:

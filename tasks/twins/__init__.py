@@ -1,1 +1,1 @@
-"""Cases that are one patient under two names: by their pictures, or by their rows."""
+"""One patient, or one model, under two names."""

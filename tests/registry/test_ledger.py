@@ -53,11 +53,13 @@ def ledger(home):
     return ledger
 
 
-def gated(ledger, number, champion=None, cohort="holdout", **checks):
-    """Add a version, if it is new, and a verdict with these checks."""
+def gated(ledger, number, champion=None, cohort="holdout", judged=(100, 0), **checks):
+    """Add a version, if it is new, and a verdict with these checks on (cases, left out)."""
     worst = "fail" if "fail" in checks.values() else "insufficient" if checks else "pass"
     judgement = {
         "verdict": worst,
+        "cases": judged[0],
+        "left_out": judged[1],
         "checks": [{"name": name, "verdict": said, "detail": ""} for name, said in checks.items()],
         "auc": {"value": 0.8, "low": 0.7, "high": 0.9},
     }
@@ -70,7 +72,7 @@ def gated(ledger, number, champion=None, cohort="holdout", **checks):
         verdict = VerdictRecord(
             version=number,
             cohort=cohort,
-            source=None,
+            source=None if cohort == "holdout" else cohort,
             separate_ids=False,
             cases=[],
             champion=champion,
@@ -147,6 +149,28 @@ def test_one_pass_is_enough_unless_a_failure_stands(ledger):
     assert "coverage" in promoting(ledger, 1)
     gated(ledger, 1, cohort="third site")
     assert promoting(ledger, 1) is None
+
+
+def test_a_failure_gives_way_only_to_a_pass_on_as_many_cases(ledger):
+    gated(ledger, 1)
+    gated(ledger, 1, cohort="site", calibration="fail")
+    gated(ledger, 1, cohort="site", sample="insufficient")
+    gated(ledger, 1, cohort="site", judged=(60, 40))
+    assert "calibration" in promoting(ledger, 1)
+    gated(ledger, 1, cohort="site")
+    assert promoting(ledger, 1) is None
+
+
+def test_a_later_version_must_pass_what_failed_unless_it_learnt_from_that_cohort(ledger):
+    gated(ledger, 1)
+    gated(ledger, 1, cohort="site", discrimination="fail")
+    gated(ledger, 2)
+    assert "has not passed that there" in promoting(ledger, 2)
+    gated(ledger, 2, cohort="site", discrimination="insufficient")
+    assert "has not passed that there" in promoting(ledger, 2)
+    gated(ledger, 3)
+    gated(ledger, 3, cohort="site", judged=(25, 75), discrimination="insufficient")
+    assert promoting(ledger, 3) is None
 
 
 def test_rollbacks_walk_back_through_the_champions(ledger):
