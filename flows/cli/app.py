@@ -49,7 +49,7 @@ class Answer:
 Command = Callable[..., Answer | None]
 
 
-def command(example: str) -> Callable[[Command], Command]:
+def command(example: str, group: typer.Typer = app) -> Callable[[Command], Command]:
     """Register a command. One that runs until stopped takes `announce`, to answer when ready."""
 
     def register(function: Command) -> Command:
@@ -73,7 +73,8 @@ def command(example: str) -> Callable[[Command], Command]:
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         epilog = f"\b\nExample:\n  thyroflow {example}"
-        app.command(function.__name__, help=function.__doc__, epilog=epilog)(run)
+        name = function.__name__.rstrip("_").replace("_", "-")
+        group.command(name, help=function.__doc__, epilog=epilog)(run)
         return function
 
     return register
