@@ -1,5 +1,8 @@
 """The keys under `[schedule]`."""
 
+from calendar import monthrange
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +30,39 @@ def _root(root: str) -> str:
     return root if root.startswith("s3://") else str(Path(root).resolve())
 
 
+@dataclass(frozen=True)
+class SpeltCron:
+    """A schedule as plain lists. Prefect's dialect reads ranges, steps and L in ways of its own."""
+
+    text: str
+    day_or: bool
+    """Whether either of the day and the weekday is enough."""
+
+
+def spell_out(cron: str) -> SpeltCron:
+    read = CronSim(cron, datetime.now(UTC))
+    weekdays = {day % 7 for day in read.weekdays if isinstance(day, int)}
+    nth = sorted({(day[0] % 7, day[1]) for day in read.weekdays if isinstance(day, tuple)})
+    dates = read.days - {CronSim.LAST}
+    if nth and (weekdays or len(dates) < 31 or not read.day_and):
+        raise ValueError(
+            f"{quoted(cron)}: a weekday with L or # needs * as the day, and no plain weekday "
+            'beside it, as in "0 4 * * 5L" for the last Friday.'
+        )
+    day = _spelt(dates, 31, ["L"] * (CronSim.LAST in read.days))
+    weekday = _spelt(weekdays, 7, [f"L{d}" if n == CronSim.LAST else f"{d}#{n}" for d, n in nth])
+    if not read.day_and and "*" in (day, weekday):
+        day = weekday = "*"
+    elif min(read.days) > max(monthrange(2000, month)[1] for month in read.months):
+        day = "*"
+    fields = _spelt(read.minutes, 60), _spelt(read.hours, 24), day, _spelt(read.months, 12), weekday
+    return SpeltCron(" ".join(fields), not read.day_and)
+
+
+def _spelt(numbers: set[int], every: int, more: Sequence[str] = ()) -> str:
+    return "*" if len(numbers) == every else ",".join([*map(str, sorted(numbers)), *more])
+
+
 def _cron(text: str) -> str:
     try:
         # Prefect has no last weekday of the month, and a sixth field would be read as seconds.
@@ -38,6 +74,7 @@ def _cron(text: str) -> str:
             f"{quoted(text)} is not a schedule that ever comes due. Give minute, hour, day, month "
             'and weekday, as in "0 2 * * *" for 02:00 every night.'
         ) from None
+    spell_out(text)
     return " ".join(text.split())
 
 
@@ -60,6 +97,12 @@ class Schedule(Options):
     """Promote a retrained version that passes the gate."""
     settle_seconds: float = Field(60, ge=0)
     """How long a case's files must be still before it is scored."""
+    score_hours: float = Field(12, gt=0, le=10_000)
+    """The longest that a run of the inbox may take before `serve` ends it."""
+    retrain_hours: float = Field(72, gt=0, le=10_000)
+    """The same for retraining."""
+    quiet_days: float = Field(7, gt=0, le=10_000)
+    """Days without a new case after which an alert says that the feed has dried up."""
     data_roots: Annotated[tuple[Root, ...], BeforeValidator(as_list)] = ()
     """Folders or s3:// prefixes outside the inbox that its tables may point into."""
 
