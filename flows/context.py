@@ -1,20 +1,28 @@
 """What a command works with: a study in its home and, during a flow run, the services."""
 
+import shlex
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from thyroflow.flows.failures import StatedError
 from thyroflow.flows.orchestration.workers import Workers
 from thyroflow.infra.home import Home
-from thyroflow.infra.services import Services
+from thyroflow.infra.services import Services, served
 from thyroflow.registry import models
 from thyroflow.registry.actor import Actor
+from thyroflow.registry.folders import set_mounts
 from thyroflow.registry.ledger import Ledger, StudyTransaction
 from thyroflow.registry.orm import now
 from thyroflow.registry.promotion import PromotionHistory
+from thyroflow.registry.study_events import EventKind, StudyEvent, add_event, forgotten, is_retired
 from thyroflow.registry.versions import VersionRecord, find_version
+from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.scoring.scorer import Scorer
@@ -53,12 +61,55 @@ class StudyContext:
         context.study = study
         return context
 
+    @classmethod
+    def all(cls, home: Home) -> list[Self]:
+        """Every study that the home knows. Their files are read when they are needed."""
+        return [cls(home, name, Actor.of_process()) for name in Ledger(home).studies()]
+
     def register(self) -> Self:
-        """Enter the study in the ledger. A copy of its file does not displace the original."""
-        known = self.ledger.studies().get(self.name)
-        if known is None or not known.exists():
-            self.ledger.register(self.name, self.study.path)
+        """Enter the study in the ledger. Another file with its name is refused."""
+        known, path = self.ledger.studies().get(self.name), self.study.path
+        if known is None:
+            self.ledger.register(self.name, path)
+        elif known != path and not (known.exists() and known.samefile(path)):
+            # Under `serve`, a file that has gone may only be on a share that is not mounted.
+            if known.exists() or served(self.home):
+                raise InputError(
+                    f"This home knows the study {self.name} from {known}. Give this one another "
+                    f"name or, if it is the same study, run thyroflow move {shlex.quote(str(path))}"
+                )
+            self.move()
+        return self.require_active()
+
+    def move(self) -> None:
+        """From now on the study is this file, with its folders wherever they are found."""
+        self.ledger.register(self.name, self.study.path)
+        with self.write() as tx:
+            set_mounts(tx, {})
+            path = str(self.study.path)
+            add_event(tx, StudyEvent(kind=EventKind.MOVED, subject=path, user=self.actor.name))
+
+    @property
+    def retired(self) -> bool:
+        with self.read() as tx:
+            return is_retired(tx)
+
+    def require_active(self) -> Self:
+        if self.retired:
+            raise StatedError(f"{self.name} is retired. To take it up again, run thyroflow resume.")
         return self
+
+    def require_champion(self) -> int:
+        try:
+            return self.promotions().require_champion()
+        except InputError as error:
+            raise StatedError(str(error)) from None
+
+    def remembered(self, cases: Iterable[Case]) -> list[Case]:
+        """Without the cases of the patients who were forgotten."""
+        with self.read() as tx:
+            gone = forgotten(tx)
+        return [case for case in cases if case.patient_id not in gone]
 
     def with_cohort(self) -> Self:
         """Read the cohort now, so that a bad table is refused before any server starts."""
@@ -68,19 +119,33 @@ class StudyContext:
     @cached_property
     def study(self) -> Study:
         """Read on first use, so that a failure can be recorded even if the file is at fault."""
-        study = load_study(self.ledger.studies()[self.name])
+        try:
+            study = load_study(self.ledger.studies()[self.name])
+        except InputError as error:
+            cure = "Mount its share or correct it; thyroflow status gives the details."
+            raise StatedError(str(error), f"The study file cannot be read. {cure}") from None
         if study.name != self.name:
-            raise InputError(f"{study.path} now names the study {study.name}. Serve it again.")
+            cure = f"Serve it again, and run thyroflow retire {self.name}."
+            raise StatedError(
+                f"{study.path} now names the study {study.name}. {cure}",
+                f"The study file now has another name. {cure}",
+            )
         return study
 
     @cached_property
     def cohort(self) -> Cohort:
-        return read_cohort(self.study)
+        cohort = read_cohort(self.study)
+        cases = tuple(self.remembered(cohort.cases))
+        gone = len(cohort.cases) - len(cases)
+        notes = [f"Rows left out because their patients were forgotten: {gone:,}."] * bool(gone)
+        return replace(cohort, cases=cases, notes=(*cohort.notes, *notes))
 
     @cached_property
     def extractor(self) -> Extractor:
         """The study's, with the options resolved that depend on the cohort's columns."""
-        return self.study.extractor.settled({name for c in self.cohort.cases for name in c.files})
+        return self.study.extractor.settled(
+            Counter(name for c in self.cohort.cases for name in c.files)
+        )
 
     @property
     def synthetic(self) -> bool:
@@ -88,8 +153,10 @@ class StudyContext:
         return self.name.startswith("synthetic-")
 
     @property
-    def page(self) -> Path:
-        return self.home.path / "reports" / self.name / "index.html"
+    def page(self) -> str | None:
+        """The study in the console, while `serve` runs."""
+        endpoints = served(self.home)
+        return f"{endpoints.console_url}/studies/{self.name}" if endpoints else None
 
     def read(self) -> AbstractContextManager[StudyTransaction]:
         return self.ledger.read(self.name)

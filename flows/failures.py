@@ -8,7 +8,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.errors import ServiceError, SettingsError
+from thyroflow.tasks.core.case_errors import Fault
 from thyroflow.tasks.core.errors import DamagedError, InputError
 
 LOG = "logs/errors.log"
@@ -16,11 +17,36 @@ _LOG_BYTES = 5_000_000
 _FRAME = re.compile(r'^  File ".*", line \d+, in .*\n', re.MULTILINE)
 
 
+class StatedError(InputError):
+    """Bad input whose kind and cure can be told to anyone, though its details cannot."""
+
+    def __init__(self, message: str, public: str | None = None) -> None:
+        super().__init__(message)
+        self.public = public or message
+
+
+class AlertedError(ServiceError):
+    """It fails a run, and has an alert of its own kind that is open already."""
+
+
 def public_cause(error: BaseException) -> str:
-    if isinstance(error, ServiceError | DamagedError):
-        return str(error)
-    kind = "Bad input" if isinstance(error, InputError) else type(error).__name__
-    return f"{kind}. The command, or thyroflow status for a scheduled run, gives the details."
+    """The kind of fault and its cure."""
+    match error:
+        case ServiceError() | DamagedError():
+            return str(error)
+        case StatedError():
+            return error.public
+        case InputError():
+            kind = "A table or a file of the study has to be corrected."
+        case SettingsError():
+            kind = "The home or its settings.toml has to be corrected."
+        case MemoryError():
+            kind = "The machine ran out of memory. Split large tables, or add memory."
+        case OSError(errno=int(number)):
+            kind = f"The system refused: {os.strerror(number)}. Check the disks, shares and rights."
+        case _:
+            kind = f"A fault in thyroflow ({type(error).__name__}). Please report it."
+    return f"{kind} The command, or thyroflow status for a scheduled run, gives the details."
 
 
 def log_error(home: Path, error: Exception) -> str:
@@ -50,6 +76,8 @@ def _frames(error: BaseException) -> Iterator[str]:
         yield from _frames(earlier)
     yield "Traceback (most recent call last):\n"
     yield from traceback.format_tb(error.__traceback__)
+    if isinstance(error, Fault):
+        yield error.trace.rstrip() + "\n"
     # An error from a worker carries that process's traceback as a note.
     yield from _FRAME.findall("\n".join(getattr(error, "__notes__", ())))
     yield f"{type(error).__name__}: {public_cause(error)}\n"

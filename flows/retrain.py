@@ -9,7 +9,7 @@ from prefect.client.schemas import State
 from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.stale_runs import skipped
 from thyroflow.flows.results.versions import Retrained
-from thyroflow.flows.runs import open_run, overlaps
+from thyroflow.flows.runs import open_run, reason_to_skip
 from thyroflow.flows.steps.cohort import TrainingCohort, assemble_cohort, lacks_cohort
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.monitoring import publish
@@ -24,8 +24,8 @@ from thyroflow.registry.versions import TrainedBy, find_version, newest_version
 def retrain(study: str) -> Retrained | State[Any]:
     """Train a new version if the cohort, the outcomes or the extractor have changed."""
     with open_run(study, RunKind.RETRAIN) as run:
-        if overlaps(run, RunKind.RETRAIN):
-            return skipped()
+        if reason := reason_to_skip(run, RunKind.RETRAIN):
+            return skipped(reason)
         result = None
         if not lacks_cohort(run):
             cohort = assemble_cohort(run, Extraction(run.extractor, run.workers))

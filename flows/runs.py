@@ -11,15 +11,15 @@ from filelock import FileLock, Timeout
 from thyroflow.flows.context import RunContext, StudyContext
 from thyroflow.flows.failures import log_error, public_cause
 from thyroflow.flows.orchestration.stages import redacted, unredacted
+from thyroflow.flows.steps.intake.folders import require_folders
+from thyroflow.flows.steps.intake.outbox import require_not_held
 from thyroflow.flows.steps.monitoring import record_failures
 from thyroflow.flows.terminal import say
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import Need, Services, running, served
-from thyroflow.registry.actor import Actor
+from thyroflow.registry.actor import PREFECT
 from thyroflow.registry.runs import RunKind
 
-_PREFECT = Actor("Prefect")
-"""Its server has one account, so it cannot say who started a run."""
 _command_run: ContextVar[RunContext | None] = ContextVar("command_run", default=None)
 
 
@@ -54,16 +54,30 @@ def open_run(study: str, kind: RunKind | None = None) -> Iterator[RunContext]:
         else:
             home = Home.open()
             stack.enter_context(redacted(partial(_logged_cause, home.path)))
-            context = StudyContext(home, study, _PREFECT)
-            if kind:
+            context = StudyContext(home, study, PREFECT)
+            if not kind:
+                context.require_active()
+            elif not context.retired:
                 stack.enter_context(record_failures(context, kind))
             run = RunContext(context, stack.enter_context(with_prefect(home)), stack)
-        if pages := run.services.endpoints.pages_url:
-            create_link_artifact(f"{pages}/{study}/", link_text=f"The page of {study}")
+        if page := run.page:
+            create_link_artifact(page, link_text=f"The page of {study}")
         yield run
 
 
-def overlaps(run: RunContext, kind: RunKind) -> bool:
+def reason_to_skip(run: RunContext, kind: RunKind) -> str | None:
+    """Why a scheduled run has nothing to do. One that must not go on raises."""
+    if run.retired:
+        return "The study is retired."
+    if _overlaps(run, kind):
+        return "An earlier run is still going."
+    if kind is RunKind.INBOX:
+        require_folders(run)
+    require_not_held(run)
+    return None
+
+
+def _overlaps(run: RunContext, kind: RunKind) -> bool:
     """Whether a deployment's earlier run is still going, and so covers for this one.
 
     Unlike a lease in Prefect, a lock is freed when its run is killed.

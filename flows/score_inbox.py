@@ -7,11 +7,12 @@ from prefect import flow
 from prefect.client.schemas import State
 
 from thyroflow.flows.context import RunContext
+from thyroflow.flows.failures import AlertedError
 from thyroflow.flows.orchestration.stale_runs import skipped
 from thyroflow.flows.results.scores import Scores
-from thyroflow.flows.runs import open_run, overlaps
+from thyroflow.flows.runs import open_run, reason_to_skip
 from thyroflow.flows.steps.intake.commit import InboxRun, commit
-from thyroflow.flows.steps.intake.delivery import deliver
+from thyroflow.flows.steps.intake.delivery import deliver, with_place
 from thyroflow.flows.steps.intake.inbox import scan_inbox
 from thyroflow.flows.steps.intake.plan import plan_scoring
 from thyroflow.flows.steps.monitoring import publish
@@ -22,17 +23,17 @@ from thyroflow.flows.steps.scoring import (
     score_with_challenger,
     scores_result,
 )
-from thyroflow.infra.alerts import beat
 from thyroflow.registry.runs import RunKind
+from thyroflow.tasks.core.errors import ReasonCode
 
 
 @flow(name="score", flow_run_name="score {study}")
 def score_inbox(study: str, rescore: bool = False) -> Scores | State[Any]:
     """Score the new cases in the study's inbox with its champion, or with `rescore` all."""
     with open_run(study, RunKind.INBOX) as run:
-        if overlaps(run, RunKind.INBOX):
-            return skipped()
-        champion = load_for_scoring(run, run.promotions().require_champion())
+        if reason := reason_to_skip(run, RunKind.INBOX):
+            return skipped(reason)
+        champion = load_for_scoring(run, run.require_champion())
         committed = None
         # Start over if another run commits first. What was extracted is in the cache.
         while committed is None:
@@ -45,8 +46,9 @@ def score_inbox(study: str, rescore: bool = False) -> Scores | State[Any]:
         if committed.scored:
             score_with_challenger(run, committed.record, committed.scored)
             record_drift(run, champion, committed.record)
-        publish(run)
-        beat(run.home.settings)
+        publish(run, heartbeat=not committed.stuck)
+        if fault := committed.stuck.get(ReasonCode.FAULT):
+            raise AlertedError(fault)
         return _result(run, committed, file)
 
 
@@ -56,9 +58,10 @@ def _result(run: RunContext, committed: InboxRun, file: Path | None) -> Scores:
     return scores_result(
         run,
         record,
-        [score for _, score in committed.scored],
+        [with_place(score, case.origin.source, case.place) for case, score in committed.scored],
         out=file,
         waiting=committed.waiting,
+        forgotten=committed.forgotten,
         rescored=len(replacements) - len(missing),
         not_rescored=missing,
         broken_tables=tuple(problem for _, problem in record.problems),

@@ -13,6 +13,12 @@ from thyroflow.registry.orm import Code, StudyRow, now
 
 class AlertKind(StrEnum):
     FAILED_RUN = "failed_run"
+    OVERDUE = "overdue"
+    PAUSED = "paused"
+    HELD = "held"
+    WAITING = "waiting"
+    QUIET_FEED = "quiet_feed"
+    HEARTBEAT_FAILED = "heartbeat_failed"
     BROKEN_TABLE = "broken_table"
     REJECTIONS = "rejections"
     DRIFT = "drift"
@@ -60,13 +66,13 @@ def set_alerts(tx: StudyTransaction, kind: AlertKind, messages: Mapping[str, str
         tx.add(AlertRecord(kind=kind, key=key, message=messages[key]))
 
 
-def claim_unsent(tx: StudyTransaction) -> list[AlertRecord]:
-    """Mark them as sent before they are, so that two runs at once do not both send them."""
-    unsent = [alert for alert in open_alerts(tx) if not alert.sent]
-    for alert in unsent:
-        alert.sent = True
-    return unsent
+def unsent_alerts(tx: StudyTransaction) -> list[AlertRecord]:
+    return [alert for alert in open_alerts(tx) if not alert.sent]
 
 
-def mark_unsent(tx: StudyTransaction, alerts: Sequence[AlertRecord]) -> None:
-    tx.update(AlertRecord, AlertRecord.id.in_([alert.id for alert in alerts]), sent=False)
+def mark_sent(tx: StudyTransaction, alert: AlertRecord) -> None:
+    tx.update(AlertRecord, AlertRecord.id == alert.id, sent=True)
+
+
+def close_alerts(tx: StudyTransaction) -> None:
+    tx.update(AlertRecord, AlertRecord.closed.is_(None), closed=now())

@@ -16,7 +16,7 @@ from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.home import Home
 from thyroflow.infra.storage.atomic import draft_folder
 from thyroflow.registry.migrations import migrate
-from thyroflow.registry.orm import StudyFile, StudyRow
+from thyroflow.registry.orm import Base, StudyFile, StudyRow
 
 Row = TypeVar("Row", bound=StudyRow)
 Condition = sa.ColumnExpressionArgument[bool]
@@ -77,7 +77,7 @@ class StudyTransaction:
 
 class Ledger:
     def __init__(self, home: Home) -> None:
-        self._engine = _engine(home.ledger_url)
+        self._home, self._engine = home, _engine(home.ledger_url)
         if not home.settings.ledger_url:
             self._create_file(home)
         migrate(home, self._transaction)
@@ -120,23 +120,43 @@ class Ledger:
             rows = connection.execute(sa.select(StudyFile).order_by(StudyFile.name))
             return {row.name: Path(row.path) for row in rows}
 
+    def compact(self) -> None:
+        """Rewrite the database, whose free space and log still hold the rows that were deleted."""
+        with self._reporting(), self._engine.connect() as connection:
+            if self._engine.name != "sqlite":
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                connection.exec_driver_sql(f"VACUUM FULL {', '.join(Base.metadata.tables)}")
+                return
+            # Or the rows would pass through a file in /tmp.
+            connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
+            connection.exec_driver_sql("VACUUM")
+            if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise ServiceError("A run is still reading the ledger. Run the command again.")
+
     def _create_file(self, home: Home) -> None:
         """With a write-ahead log from the start: switching to one fails if two commands try."""
         file = Path(str(self._engine.url.database))
         if not file.exists():
             with draft_folder(home.path) as folder, suppress(FileExistsError):
+                (folder / file.name).touch(0o600)
                 with closing(sqlite3.connect(folder / file.name)) as draft:
                     draft.execute("PRAGMA journal_mode = WAL")
                 file.hardlink_to(folder / file.name)
 
     @contextmanager
     def _transaction(self, writing: bool) -> Iterator[sa.Connection]:
+        with self._reporting(), self._engine.begin() as connection:
+            if self._engine.name == "sqlite":
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+            yield connection
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            with self._engine.begin() as connection:
-                if self._engine.name == "sqlite":
-                    connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
-                yield connection
+            yield
         except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+            if self._engine.name == "sqlite":
+                self._home.require_space()
             cause = str(error.orig).splitlines()[0]
             raise ServiceError(f"The ledger cannot be used: {cause}") from None
 

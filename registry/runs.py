@@ -16,6 +16,8 @@ class RunKind(StrEnum):
     INBOX = "inbox"
     DIRECT = "direct"
     RETRAIN = "retrain"
+    VOID = "void"
+    """It tells the outbox that a score was voided."""
 
 
 class RunRecord(StudyRow):
@@ -63,6 +65,24 @@ def undelivered_runs(tx: StudyTransaction) -> Sequence[RunRecord]:
     return tx.rows(RunRecord, RunRecord.undelivered)
 
 
+def mark_delivered(tx: StudyTransaction, run: RunRecord) -> None:
+    tx.update(RunRecord, RunRecord.id == run.id, undelivered=False)
+
+
+def find_run(tx: StudyTransaction, number: int) -> RunRecord | None:
+    return tx.last(RunRecord, RunRecord.id == number)
+
+
+def failed_since(tx: StudyTransaction, kind: RunKind, moment: datetime) -> bool:
+    failed = RunRecord.kind == kind, ~_SUCCEEDED, RunRecord.at >= moment
+    return tx.last(RunRecord, *failed) is not None
+
+
+def good_inbox_runs(tx: StudyTransaction, limit: int) -> Sequence[RunRecord]:
+    """Newest first."""
+    return tx.latest(RunRecord, RunRecord.kind == RunKind.INBOX, _SUCCEEDED, limit=limit)
+
+
 def last_run(tx: StudyTransaction, kind: RunKind) -> RunRecord | None:
     return tx.last(RunRecord, RunRecord.kind == kind)
 
@@ -76,11 +96,11 @@ def last_delivered_run(tx: StudyTransaction, kind: RunKind) -> RunRecord | None:
 
 
 def inbox_revision(tx: StudyTransaction) -> int:
-    """Changes whenever a run commits scores of the inbox."""
-    run = tx.last(RunRecord, RunRecord.kind == RunKind.INBOX, _HAS_CASES)
+    """Changes whenever a run commits scores of the inbox, or one is voided."""
+    run = tx.last(RunRecord, RunRecord.kind.in_([RunKind.INBOX, RunKind.VOID]), _HAS_CASES)
     return run.id if run else 0
 
 
 def runs_with_cases(tx: StudyTransaction, limit: int) -> Sequence[RunRecord]:
-    """Newest first."""
-    return tx.latest(RunRecord, _HAS_CASES, limit=limit)
+    """Of the inbox, newest first."""
+    return tx.latest(RunRecord, RunRecord.kind == RunKind.INBOX, _HAS_CASES, limit=limit)

@@ -49,6 +49,7 @@ class ScoreRecord(StudyRow):
     raw_risk: Mapped[float | None]
     risk_of: Mapped[str] = mapped_column(server_default="")
     trained_on: Mapped[bool | None]
+    rad_score: Mapped[float | None]
     eligible: Mapped[bool]
     cache_key: Mapped[str | None]
     thresholds: Mapped[dict[str, float]] = mapped_column(Json)
@@ -100,10 +101,10 @@ def stored_values(tx: StudyTransaction, score: ScoreRecord) -> dict[str, Value]:
 
 def scores_to_deliver(
     tx: StudyTransaction, run: RunRecord, withdrawn: Collection[int]
-) -> list[Score]:
+) -> list[ScoreRecord]:
     rows = tx.rows(ScoreRecord, ScoreRecord.run == run.id, ScoreRecord.channel == Channel.INBOX)
     # The next run replaces a withdrawn version's risks; nobody should get them first.
-    return [row.score for row in rows if row.risk is None or row.version not in withdrawn]
+    return [row for row in rows if row.risk is None or row.version not in withdrawn]
 
 
 def newest_score_id(tx: StudyTransaction, version: int) -> int | None:
@@ -114,8 +115,9 @@ def newest_score_id(tx: StudyTransaction, version: int) -> int | None:
 def recent_scores(
     tx: StudyTransaction, version: int, *, runs: int, fewest: int, most: int
 ) -> Sequence[ScoreRecord]:
-    """The new cases of a version's last `runs` runs, and earlier ones while they are too few."""
-    own = tx.select(ScoreRecord, ScoreRecord.version == version, ~ScoreRecord.again)
+    """The new cases of a version's last `runs` nights, and earlier ones while they are too few."""
+    nightly = ScoreRecord.channel != Channel.DIRECT
+    own = tx.select(ScoreRecord, ScoreRecord.version == version, nightly, ~ScoreRecord.again)
     own = own.order_by(ScoreRecord.id.desc())
     seen: set[int] = set()
     count = 0
@@ -125,6 +127,15 @@ def recent_scores(
         seen.add(run)
         count += 1
     return tx.session.scalars(own.options(undefer(ScoreRecord.features)).limit(count)).all()
+
+
+def rejected_since(
+    tx: StudyTransaction, codes: Collection[ReasonCode], since: datetime
+) -> Sequence[ScoreRecord]:
+    """The inbox's rows that got no risk for one of these reasons."""
+    runs = tx.select(RunRecord, RunRecord.at >= since).with_only_columns(RunRecord.id)
+    recent = ScoreRecord.run.in_(runs), ScoreRecord.channel == Channel.INBOX
+    return tx.rows(ScoreRecord, *recent, ScoreRecord.reason_code.in_(codes))
 
 
 def cache_keys(tx: StudyTransaction) -> set[str]:

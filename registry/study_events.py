@@ -1,8 +1,6 @@
 """What people have done to a study besides judging its versions, and whom it has forgotten."""
 
 import hashlib
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +9,7 @@ from enum import StrEnum
 from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
 
+from thyroflow.registry.identity import id_key
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import Code, Json, StudyRow, now
 
@@ -67,10 +66,9 @@ def is_retired(tx: StudyTransaction) -> bool:
 
 
 def patient_digest(study: str, patient_id: str) -> str:
-    """Equal for IDs that differ in case, spacing or leading zeros. Stored, so it cannot change."""
-    plain = "".join(unicodedata.normalize("NFKC", patient_id).casefold().split())
-    plain = re.sub(r"(?<!\d)0+(?=\d)", "", plain)
-    return hashlib.sha256(f"{study}\n{plain}".encode(errors="backslashreplace")).hexdigest()
+    """Equal for the spellings of one ID. It is stored, so it can never change."""
+    named = f"{study}\n{id_key(patient_id)}"
+    return hashlib.sha256(named.encode(errors="backslashreplace")).hexdigest()
 
 
 @dataclass(frozen=True)

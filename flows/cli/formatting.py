@@ -19,7 +19,7 @@ def next_step(*arguments: object, home: Path | None = None) -> str:
 
 
 def alerts(open_alerts: Iterable[Alert]) -> list[str]:
-    return [f"Alert ({alert.kind}): {alert.message}" for alert in open_alerts]
+    return [f"Alert ({a.kind}{'' if a.sent else ', not sent'}): {a.message}" for a in open_alerts]
 
 
 def first_few(lines: Sequence[str]) -> list[str]:

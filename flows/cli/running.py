@@ -17,17 +17,22 @@ def score(
     cases: Annotated[Path | None, Argument(help="A table. By default the inbox is scored.")] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="By default CASES-scores.csv.")] = None,
     rescore: Annotated[bool, Option("--rescore", help="Score all of the inbox again.")] = False,
+    no_record: Annotated[
+        bool, Option("--no-record", help="Keep nothing of the table in the ledger or the cache.")
+    ] = False,
 ) -> Answer:
     """Score a table, or else the inbox, with the champion."""
     from thyroflow.flows.commands.scoring import score, score_inbox
 
     if cases:
-        result = score(study, cases, out=out or f"{cases.stem}-scores.csv")
+        result = score(study, cases, out=out or f"{cases.stem}-scores.csv", record=not no_record)
+    elif no_record:
+        raise InputError("--no-record goes with a table of cases. The inbox is always recorded.")
     elif out:
         raise InputError("--out goes with a table of cases. The inbox's scores go to the outbox.")
     else:
         result = score_inbox(study, rescore=rescore)
-    return Answer(result, score_text.scored(result, study))
+    return Answer(result, score_text.scored(result, study, recorded=not no_record))
 
 
 @command("explain study.toml N-0114")
@@ -95,13 +100,16 @@ def serve(
 @command("status study.toml --check")
 def status(
     study: Annotated[Path | None, Argument(help="By default every study in the home.")] = None,
-    check: Annotated[bool, Option("--check", help="Exit with 1 if a run is overdue.")] = False,
+    check: Annotated[bool, Option("--check", help="Exit with 1 unless all is well.")] = False,
 ) -> Answer:
     """Show the champion, the last and next run, and alerts."""
     from thyroflow.flows.commands.status import home_status, status
 
     result = status(study) if study else home_status()
-    return Answer(result, overview.status(result), FAULT if check and result.overdue else DONE)
+    if check and result.problems:
+        failed = [f"Check failed. {problem}" for problem in result.problems]
+        return Answer(result, [*overview.status(result), *failed], FAULT)
+    return Answer(result, overview.status(result))
 
 
 @command("history study.toml")

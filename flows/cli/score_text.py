@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from thyroflow.flows.results.scores import OutcomesRecorded, Scores
 
 
-def scored(result: Scores, study: Path) -> list[str]:
+def scored(result: Scores, study: Path, *, recorded: bool = True) -> list[str]:
     lines = [
         *result.notes,
         *(f"Not read: {table}" for table in result.broken_tables),
@@ -22,10 +22,12 @@ def scored(result: Scores, study: Path) -> list[str]:
     ]
     if result.rescored:
         lines.append(f"{result.rescored:,} of these replace a withdrawn version's scores.")
+    if result.forgotten:
+        lines.append(f"Rows of forgotten patients, which are not scored: {result.forgotten:,}.")
     if result.waiting:
         lines.append(f"{result.waiting:,} tables or cases wait until their files are still.")
     lines.append(f"Wrote {result.out}" if result.out else "There is nothing new, so no file.")
-    if len(result.table):
+    if recorded and len(result.table) and not result.forgotten:
         return [*lines, next_step("explain", study, result.table["case_id"].iloc[0])]
     return [*lines, next_step("status", study)]
 
@@ -34,10 +36,12 @@ def outcomes(result: OutcomesRecorded, study: Path) -> list[str]:
     return [
         *result.unknown,
         *result.ambiguous,
+        *result.contradicted,
+        *result.not_for_training,
         *alerts(result.alerts),
         f"{result.recorded:,} outcomes recorded, {result.corrected:,} corrected and "
         f"{result.unchanged:,} known already. Not recorded: {len(result.unknown):,} unknown, "
         f"{len(result.ambiguous):,} ambiguous and {result.empty:,} empty.",
-        f"Live performance: {result.page}",
-        next_step("retrain", study),
+        *[f"Live performance: {result.page}"] * bool(result.page),
+        next_step("retrain" if result.recorded or result.corrected else "status", study),
     ]

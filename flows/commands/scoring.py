@@ -6,6 +6,8 @@ from thyroflow.flows.context import Location, StudyContext, StudySource
 from thyroflow.flows.orchestration.stages import Private
 from thyroflow.flows.results.scores import Explained, Scores
 from thyroflow.flows.runs import start_run
+from thyroflow.flows.steps.intake.folders import require_folders
+from thyroflow.flows.steps.intake.outbox import require_not_held
 from thyroflow.flows.steps.monitoring import record_failures
 from thyroflow.flows.steps.overlays import file_stem
 from thyroflow.flows.steps.tables import Cases, as_source, output_path
@@ -15,19 +17,25 @@ from thyroflow.tasks.core.errors import InputError
 
 
 def score(
-    study: StudySource, cases: Cases, *, out: Location | None = None, home: Location | None = None
+    study: StudySource,
+    cases: Cases,
+    *,
+    out: Location | None = None,
+    record: bool = True,
+    home: Location | None = None,
 ) -> Scores:
     """Score every row of a table with the champion.
 
-    The rows are the result's `table`, and are written only if `out` is given.
+    The rows are the result's `table`, and are written only if `out` is given. Without `record`,
+    neither the ledger nor the cache keeps anything of them.
     """
-    context = StudyContext.open(study, home)
+    context = StudyContext.open(study, home).require_active()
     file = output_path(out, cases, context.study.cohort.table)
     context.promotions().require_champion()
     with start_run(context, "mlflow"):
         from thyroflow.flows.score import score
 
-        return score(context.name, Private(as_source(cases)), Private(file))
+        return score(context.name, Private(as_source(cases)), Private(file), record)
 
 
 def score_inbox(
@@ -36,7 +44,9 @@ def score_inbox(
     """Do the nightly run: score what is new in the inbox, or with `rescore` all that it lists."""
     context = StudyContext.open(study, home).register()
     with record_failures(context, RunKind.INBOX):
-        context.promotions().require_champion()
+        context.require_champion()
+        require_folders(context)
+        require_not_held(context)
         with start_run(context, "mlflow"):
             from thyroflow.flows.score_inbox import score_inbox
 

@@ -8,14 +8,17 @@ from thyroflow.flows.orchestration.schedule import crons, is_overdue, next_time
 from thyroflow.flows.results import Result
 from thyroflow.flows.results.scores import Alert
 from thyroflow.flows.steps.alerting import listed_alerts
-from thyroflow.infra.home import Home
+from thyroflow.flows.steps.health import problems
+from thyroflow.infra.home import MARKER, Home
 from thyroflow.infra.services import served
-from thyroflow.registry.actor import Actor
-from thyroflow.registry.ledger import Ledger, StudyTransaction
+from thyroflow.infra.storage import default_home
+from thyroflow.registry.alerts import AlertKind
+from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import now
 from thyroflow.registry.promotion import PromotionHistory, challenger
 from thyroflow.registry.runs import RunKind, last_run
-from thyroflow.registry.versions import newest_version
+from thyroflow.registry.study_events import is_retired
+from thyroflow.registry.versions import all_versions, find_version, loosened_for, newest_version
 from thyroflow.tasks.core.errors import InputError
 
 
@@ -44,15 +47,24 @@ class StudyStatus(Result):
     study_file: Path
     champion: int | None
     challenger: int | None
+    versions: int
     override: str | None
+    loosened: str | None
     auto_promote_paused: bool
     last_run: LastRun | None
     next_run: datetime
     last_retraining: LastRun | None
     next_retraining: datetime | None
     overdue: bool
+    paused: bool
+    held: bool
+    retired: bool
+    problems: tuple[str, ...]
+    """What `--check` fails on."""
+    notes: tuple[str, ...]
     alerts: tuple[Alert, ...]
-    page: Path | None
+    page: str | None
+    console_url: str | None
     serving: Interfaces | None
 
 
@@ -62,6 +74,8 @@ class HomeStatus(Result):
     unreadable: tuple[str, ...]
     """For each study whose file has gone or cannot be read, why."""
     overdue: bool
+    problems: tuple[str, ...]
+    console_url: str | None
     serving: Interfaces | None
 
 
@@ -71,23 +85,31 @@ def status(study: StudySource, *, home: Location | None = None) -> StudyStatus:
 
 
 def home_status(home: Location | None = None) -> HomeStatus:
-    opened = open_home(home)
-    studies, unreadable, stranded = [], [], False
-    for name in Ledger(opened).studies():
-        context = StudyContext(opened, name, Actor.of_process())
-        with context.read() as tx:
-            trained, champion = newest_version(tx), PromotionHistory.of(tx).champion
+    path = Path(home or default_home()).expanduser().resolve()
+    # A mistyped home is not made, or it would look like a new one from then on.
+    opened = open_home(home) if (path / MARKER).exists() else None
+    studies, unreadable, found, stranded = [], [], [], False
+    for context in StudyContext.all(opened) if opened else ():
         try:
             studies.append(_status(context))
+            found += studies[-1].problems
         except InputError as error:
-            unreadable += [f"{name}: {error}"] if trained else []
-            stranded |= champion is not None
+            with context.read() as tx:
+                shown = newest_version(tx) and not is_retired(tx)
+            unreadable += [f"{context.name}: {error}"] if shown else []
+            found += (own := problems(context))
+            stranded |= bool(own)
+    if not (found or any(study.champion for study in studies)):
+        found.append(f"The home {path} has no study with a champion. Check THYROFLOW_HOME.")
+    serving = interfaces(opened) if opened else None
     return HomeStatus(
-        home=opened.path,
+        home=path,
         studies=tuple(studies),
         unreadable=tuple(unreadable),
         overdue=stranded or any(study.overdue for study in studies),
-        serving=interfaces(opened),
+        problems=tuple(found),
+        console_url=serving.pages if serving else None,
+        serving=serving,
     )
 
 
@@ -98,7 +120,7 @@ def interfaces(home: Home) -> Interfaces | None:
     return Interfaces(
         prefect=endpoints.prefect_url,
         mlflow=endpoints.mlflow_url,
-        pages=endpoints.pages_url,
+        pages=endpoints.console_url,
         username=endpoints.username,
         password_file=home.path / "password",
         own_mlflow=not home.settings.mlflow_url,
@@ -107,6 +129,7 @@ def interfaces(home: Home) -> Interfaces | None:
 
 def _status(context: StudyContext) -> StudyStatus:
     study = context.study
+    alerts, serving = listed_alerts(context), interfaces(context.home)
     following = {kind: next_time(study, kind, now()) for kind in crons(study)}
     with context.read() as tx:
         history = PromotionHistory.of(tx)
@@ -115,17 +138,34 @@ def _status(context: StudyContext) -> StudyStatus:
             study_file=study.path,
             champion=history.champion,
             challenger=challenger(tx),
+            versions=len(all_versions(tx)),
             override=history.override_of(history.champion),
+            loosened=loosened_for(tx, history.champion),
             auto_promote_paused=history.paused,
             last_run=_last(tx, RunKind.INBOX),
             next_run=following[RunKind.INBOX],
             last_retraining=_last(tx, RunKind.RETRAIN),
             next_retraining=following.get(RunKind.RETRAIN),
             overdue=any(is_overdue(tx, study, kind) for kind in following),
-            alerts=listed_alerts(context),
-            page=context.page if context.page.exists() else None,
-            serving=interfaces(context.home),
+            paused=any(alert.kind == AlertKind.PAUSED for alert in alerts),
+            held=any(alert.kind == AlertKind.HELD for alert in alerts),
+            retired=context.retired,
+            problems=tuple(problems(context)),
+            notes=_notes(tx, history.champion),
+            alerts=alerts,
+            page=context.page,
+            console_url=serving.pages if serving else None,
+            serving=serving,
         )
+
+
+def _notes(tx: StudyTransaction, champion: int | None) -> tuple[str, ...]:
+    if champion is None or find_version(tx, champion).has_applicability:
+        return ()
+    return (
+        f"Version {champion} was trained before thyroflow checked applicability, so it also scores "
+        "images and patients unlike any that it was trained on. Run thyroflow train.",
+    )
 
 
 def _last(tx: StudyTransaction, kind: RunKind) -> LastRun | None:

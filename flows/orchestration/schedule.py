@@ -10,6 +10,7 @@ from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import now
 from thyroflow.registry.promotion import PromotionHistory
 from thyroflow.registry.runs import RunKind, last_delivered_run
+from thyroflow.registry.study_events import is_retired
 from thyroflow.registry.versions import newest_version
 from thyroflow.tasks.study.spec import Study
 
@@ -30,8 +31,21 @@ def next_time(study: Study, kind: RunKind, after: datetime) -> datetime:
     return next(CronSim(crons(study)[kind], after.astimezone(zone_of(study))))
 
 
+def previous_time(study: Study, kind: RunKind, before: datetime) -> datetime:
+    return next(CronSim(crons(study)[kind], before.astimezone(zone_of(study)), reverse=True))
+
+
+def time_limit(study: Study, kind: RunKind) -> timedelta:
+    schedule = study.schedule
+    return timedelta(
+        hours=schedule.score_hours if kind is RunKind.INBOX else schedule.retrain_hours
+    )
+
+
 def due_since(tx: StudyTransaction, study: Study, kind: RunKind) -> datetime | None:
     """The first scheduled time that has passed without a good run."""
+    if is_retired(tx):
+        return None
     if run := last_delivered_run(tx, kind):
         since = run.started
     elif kind is RunKind.INBOX and (decisions := PromotionHistory.of(tx).decisions):

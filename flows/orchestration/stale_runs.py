@@ -39,6 +39,5 @@ def skip_missed_runs(deployment: UUID, *, keep_newest: bool) -> None:
             client.set_flow_run_state(run.id, Cancelled(message="A later run catches up."))
 
 
-def skipped() -> State[Any]:
-    """The state of a run that leaves its work to one that is still going."""
-    return Cancelled(name="Skipped", message="An earlier run is still going.")
+def skipped(reason: str) -> State[Any]:
+    return Cancelled(name="Skipped", message=reason)

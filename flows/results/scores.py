@@ -14,6 +14,8 @@ class Alert(Result):
     kind: str
     message: str
     since: datetime
+    sent: bool
+    """Whether a receiver has taken it."""
 
 
 class Scores(Result):
@@ -24,6 +26,8 @@ class Scores(Result):
     abstained: int
     waiting: int = 0
     """Cases, or tables not yet read, whose files are still changing."""
+    forgotten: int = 0
+    """Rows that were left out because their patients were forgotten."""
     rescored: int = 0
     """Of those that a withdrawn version had scored."""
     not_rescored: tuple[str, ...] = ()
@@ -31,7 +35,7 @@ class Scores(Result):
     notes: tuple[str, ...] = ()
     alerts: tuple[Alert, ...] = ()
     out: Path | None
-    page: Path
+    page: str | None
     table: pd.DataFrame = Field(exclude=True, repr=False)
 
 
@@ -52,7 +56,11 @@ class OutcomesRecorded(Result):
     empty: int
     unknown: tuple[str, ...]
     ambiguous: tuple[str, ...]
+    contradicted: tuple[str, ...] = ()
+    """A sentence for each diagnosis that the cohort gives otherwise."""
+    not_for_training: tuple[str, ...] = ()
+    """Likewise for cases scored by hand whose real inputs are in doubt."""
     live: dict[int, dict[str, Any]]
     """Each version's performance on the scored cases that have an outcome."""
     alerts: tuple[Alert, ...]
-    page: Path
+    page: str | None

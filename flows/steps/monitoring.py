@@ -1,15 +1,15 @@
-"""After anything has happened to a study: MLflow's aliases, its alerts, and its page."""
+"""After anything has happened to a study: MLflow's aliases, its alerts, and its heartbeat."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from zoneinfo import ZoneInfo
+from datetime import datetime
 
 from thyroflow.flows.context import RunContext, StudyContext
-from thyroflow.flows.failures import log_error, public_cause
-from thyroflow.flows.orchestration.schedule import zone_of
+from thyroflow.flows.failures import AlertedError, log_error, public_cause
+from thyroflow.flows.orchestration.attempts import attempt, attempts
 from thyroflow.flows.orchestration.stages import stage
 from thyroflow.flows.steps.alerting import send_alerts, update_alerts
-from thyroflow.flows.steps.study_page import write_page
+from thyroflow.flows.steps.health import problems
 from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
 from thyroflow.registry import models
@@ -17,17 +17,22 @@ from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
 from thyroflow.registry.live_performance import diagnosed_by_version, validated_auc
 from thyroflow.registry.orm import now
 from thyroflow.registry.promotion import PromotionHistory
-from thyroflow.registry.runs import RunKind, RunRecord, add_run
-from thyroflow.tasks.core.errors import InputError
+from thyroflow.registry.runs import RunKind, RunRecord, add_run, last_good_run
 from thyroflow.tasks.evaluation.live import Live, has_fallen, live_performance
 
-_ACTIVITY = {RunKind.INBOX: "Scoring the inbox", RunKind.RETRAIN: "Retraining"}
+ACTIVITY = {RunKind.INBOX: "Scoring the inbox", RunKind.RETRAIN: "Retraining"}
+KILLED = (
+    "Its process was killed, as by a restart or for lack of memory. Nothing is lost, and the next "
+    "run goes on; if this recurs, read the system's log."
+)
 
 
 @stage("publish")
-def publish(run: RunContext) -> None:
-    """Bring MLflow's aliases, the alerts and the study's page up to date with the ledger."""
+def publish(run: RunContext, *, heartbeat: bool = False) -> None:
+    """Bring MLflow's aliases and the alerts up to date with the ledger."""
     models.mirror(run.mlflow, run.ledger, run.name)
+    if heartbeat:
+        _beat(run)
     refresh_monitoring(run)
 
 
@@ -36,46 +41,77 @@ def refresh_monitoring(context: StudyContext) -> dict[int, Live]:
     with context.read() as tx:
         cases, champion = diagnosed_by_version(tx), PromotionHistory.of(tx).champion
     live = {n: live_performance(c.outcome, c.risk, c.call, c.patients) for n, c in cases.items()}
+    study = context.study
     with context.write() as tx:
         fallen = None
         if champion is not None and champion in live:
-            fallen = has_fallen(live[champion], validated_auc(tx, champion), context.study.gate)
-        update_alerts(tx, fallen)
+            fallen = has_fallen(live[champion], validated_auc(tx, champion), study.gate)
+        update_alerts(tx, study, fallen)
     send_alerts(context)
-    write_page(context, zone_of(context.study), cases)
     return live
 
 
 @contextmanager
 def record_failures(context: StudyContext, kind: RunKind) -> Iterator[None]:
-    """For runs that nobody watches: a failure is logged, recorded, alerted and shown."""
+    """For runs that nobody watches: a failure is logged, recorded and alerted, and so is a kill."""
+    record_killed_runs(context)
     started = now()
     try:
-        yield
+        with attempt(context.home, context.name, kind):
+            yield
     except Exception as error:
         logged = log_error(context.home.path, error)
-        message = f"{_ACTIVITY[kind]} failed. {public_cause(error)} {logged}".strip()
-        try:
-            with context.write() as tx:
-                cause = f"{str(error) or type(error).__name__} {logged}".strip()
-                add_run(tx, RunRecord(kind=kind, started=started, error=cause))
-                others = open_messages(tx, AlertKind.FAILED_RUN)
-                set_alerts(tx, AlertKind.FAILED_RUN, others | {kind.value: message})
-        except ServiceError:
-            # Without the ledger there is no telling whether this was sent before.
-            alerts.send(context.home.settings, f"thyroflow: {context.name}: failed run", message)
-        else:
-            # What failed the run, such as a full disk, may fail this too, and matters more.
-            with suppress(Exception):
-                _show_failure(context)
+        public = None if isinstance(error, AlertedError) else f"{public_cause(error)} {logged}"
+        cause = f"{str(error) or type(error).__name__} {logged}"
+        record_failure(context, kind, started, cause.strip(), public and public.strip())
         raise
 
 
-def _show_failure(context: StudyContext) -> None:
-    send_alerts(context)
-    zone = ZoneInfo("UTC")
-    with suppress(InputError):
-        zone = zone_of(context.study)
-    with context.read() as tx:
-        cases = diagnosed_by_version(tx)
-    write_page(context, zone, cases)
+def record_killed_runs(context: StudyContext) -> None:
+    for killed in attempts(context.home, context.name):
+        if not killed.alive:
+            record_failure(context, killed.kind, killed.started, KILLED, KILLED)
+            killed.clear()
+
+
+def record_failure(
+    context: StudyContext, kind: RunKind, started: datetime, cause: str, public: str | None
+) -> None:
+    """`cause` is for the ledger and `public` for the alert. It is None if one is open already."""
+    message = f"{ACTIVITY[kind]} failed. {public or cause}"
+    try:
+        with context.write() as tx:
+            if (good := last_good_run(tx, kind)) and good.started > started and cause == KILLED:
+                return
+            add_run(tx, RunRecord(kind=kind, started=started, error=cause))
+            others = open_messages(tx, AlertKind.FAILED_RUN)
+            # Another cause has another cure, so it is a new alert.
+            if others.pop(kind.value, None) != message:
+                set_alerts(tx, AlertKind.FAILED_RUN, others)
+            if public:
+                set_alerts(tx, AlertKind.FAILED_RUN, others | {kind.value: message})
+    except ServiceError:
+        # Without the ledger there is no telling whether this was sent before.
+        alerts.send(context.home.settings, f"thyroflow: {context.name}: failed run", message)
+    else:
+        # What failed the run, such as a full disk, may fail this too, and matters more.
+        with suppress(Exception):
+            send_alerts(context)
+
+
+def _beat(context: StudyContext) -> None:
+    """The home's heartbeat stands for all its studies, so that none hides another's silence."""
+    home, names = context.home, context.ledger.studies().keys() - {context.name}
+    answers = {"heartbeat_urls": alerts.beat(home.settings, context.name)}
+    if home.settings.heartbeat_url and not any(
+        problems(StudyContext(home, name, context.actor))
+        for name in names - home.settings.heartbeat_urls.keys()
+    ):
+        answers["heartbeat_url"] = alerts.beat(home.settings)
+    failed = {
+        setting: f"The heartbeat in {setting} did not arrive. Run thyroflow alerts --test."
+        for setting, answered in answers.items()
+        if answered is False
+    }
+    with context.write() as tx:
+        set_alerts(tx, AlertKind.HEARTBEAT_FAILED, failed)

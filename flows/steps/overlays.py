@@ -21,7 +21,7 @@ def file_stem(case_id: str) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as draft:
+    with atomic_write(path, mode=0o600) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

@@ -16,6 +16,8 @@ from thyroflow.tasks.tables.output import check_output_suffix, write_table
 from thyroflow.tasks.tables.table import Source
 
 Cases: TypeAlias = Location | pd.DataFrame
+SCRATCH = "scratch/"
+"""In the cache, the features of a table that is scored without a record, while it is."""
 
 
 def as_source(cases: Cases) -> Source:
@@ -30,7 +32,8 @@ def cohort_or(context: StudyContext, cases: Cases | None) -> Sequence[Case]:
     """The cohort's cases, or else those of another table, read as the cohort is."""
     if cases is None:
         return context.cohort.cases
-    return read_cases(as_source(cases), context.cohort.schema, context.extractor, outcome=False)
+    rows = read_cases(as_source(cases), context.cohort.schema, context.extractor, outcome=False)
+    return context.remembered(rows)
 
 
 def output_path(out: Location | None, *inputs: Cases | None) -> Path | None:
@@ -48,5 +51,5 @@ def output_path(out: Location | None, *inputs: Cases | None) -> Path | None:
 
 def write_output(table: pd.DataFrame, out: Path | None) -> None:
     if out:
-        with atomic_write(out) as draft:
+        with atomic_write(out, mode=0o600) as draft:
             write_table(table, draft, out.suffix)

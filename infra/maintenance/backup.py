@@ -7,17 +7,19 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from thyroflow.infra.errors import SettingsError
-from thyroflow.infra.home import MARKER, Home, refuse_newer
+from thyroflow.infra.home import MARKER, Home, make_private, refuse_newer
 from thyroflow.infra.maintenance.snapshots import DATABASES, LEDGER, snapshot
 from thyroflow.infra.storage import atomic_write, default_home
 from thyroflow.infra.storage.atomic import draft_folder, reporting_full_disk, sweep
 
 # What belongs to running processes or is made again. The databases go in as snapshots instead.
 _LEFT_OUT = re.compile(
-    r"lock|served\.json|dask|logs|mirror|copies|prefect/(?!prefect\.db).*|(.*/)?\.draft.*|"
+    r"locks?|running|reserve|served\.json|dask|logs|mirror|copies|cache/scratch|"
+    r"prefect/(?!prefect\.db).*|(.*/)?\.draft.*|"
     + "|".join(f"{re.escape(name)}(-wal|-shm|-journal)?" for name in DATABASES)
 )
 
@@ -59,27 +61,26 @@ def kept_elsewhere(home: Home) -> list[str]:
     return [f"Not in the backup: {sentence}." for elsewhere, sentence in stores if elsewhere]
 
 
-def restore(file: Path, home_path: Path | None = None) -> Home:
-    """Unpack a backup into a home that holds nothing yet."""
+def restore(file: Path, home_path: Path | None = None) -> tuple[Home, datetime]:
+    """Unpack a backup into a home that holds nothing yet. Also returns when it was made."""
     target = (home_path or default_home()).expanduser().resolve()
     sweep(target)
-    # Any command, even `status`, leaves the marker.
+    # Most commands leave the marker.
     if target.is_file() or (target.exists() and {p.name for p in target.iterdir()} - {MARKER}):
         raise SettingsError(
             f"{target} is not empty. Move it away, or set THYROFLOW_HOME to a new folder."
         )
     if not file.is_file():
         raise SettingsError(f"There is no file {file}.")
-    target.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_private(target)
     with reporting_full_disk(), draft_folder(target) as draft:
-        _unpack(file, draft)
+        made = _unpack(file, draft)
         if not (draft / MARKER).is_file():
             raise SettingsError(f"{file} is not a backup of a thyroflow home.")
         refuse_newer((draft / MARKER).read_bytes(), f"The backup {file}")
-        target.chmod(0o700)
         for entry in sorted(draft.iterdir(), key=lambda entry: entry.name == LEDGER):
             entry.replace(target / entry.name)
-    return Home.open(target)
+    return Home.open(target), made
 
 
 def _files(home: Path) -> Iterator[str]:
@@ -89,7 +90,7 @@ def _files(home: Path) -> Iterator[str]:
         yield from (str(inside / n) for n in files if not _LEFT_OUT.fullmatch(str(inside / n)))
 
 
-def _unpack(file: Path, folder: Path) -> None:
+def _unpack(file: Path, folder: Path) -> datetime:
     try:
         with gzip.open(file) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
@@ -101,6 +102,7 @@ def _unpack(file: Path, folder: Path) -> None:
                     )
                 archive.extract(member, folder, filter="data")
             stream.read()  # The checksum is at the very end.
+            return datetime.fromtimestamp(stream.mtime or 0, UTC)
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error):
         raise SettingsError(
             f"{file} is damaged, or is not a backup. Nothing was restored."

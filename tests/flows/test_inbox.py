@@ -1,5 +1,6 @@
 """Nightly scoring: each case once for each version of its inputs."""
 
+import errno
 import os
 import time
 
@@ -8,6 +9,7 @@ import pytest
 from tests.flows.studies import cli, new_cases, started
 from thyroflow.flows import api
 from thyroflow.flows.context import StudyContext
+from thyroflow.flows.steps.intake import delivery
 from thyroflow.flows.steps.intake.plan import ScoringPlan
 from thyroflow.registry.runs import RunKind, last_delivered_run
 from thyroflow.registry.scores import ScoreRecord
@@ -109,14 +111,21 @@ def test_a_run_keeps_its_version_and_yields_to_one_that_commits_first(champion, 
     assert list(files.outbox().model_version) == [1, 1, 1, 2, 2, 2]
 
 
-def test_scores_that_could_not_be_delivered_are_delivered_by_the_next_run(champion):
+def test_scores_that_could_not_be_delivered_are_delivered_by_the_next_run(champion, monkeypatch):
     files, cases = champion, new_cases(4, 1)
     files.save("inbox/cases.csv", cases)
-    (files.folder / "scores").write_text("not a folder")
-    cli("score", files.study, code=2)
+
+    def read_only(*_):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS), str(files.folder))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(delivery, "write_table", read_only)
+        cli("score", files.study, code=1)
+    (alert,) = api.status(files.study).alerts
+    assert "The outbox cannot be used: Read-only file system. Check" in alert.message
+    assert str(files.folder) not in alert.message
     with StudyContext.open(files.study).read() as tx:
         assert last_delivered_run(tx, RunKind.INBOX) is None
-    (files.folder / "scores").unlink()
     assert cli("score", files.study)["out"]
     assert list(files.outbox().case_id) == list(cases.case_id)
 
@@ -188,7 +197,7 @@ def test_a_new_column_neither_revives_old_exports_nor_takes_a_risk_away(champion
     assert newly_scored(files) == list(cases.case_id)
     files.save("inbox/3.csv", cases.head(1).assign(platelets=200))
     files.save("inbox/4.csv", cases.head(1).assign(platelets=200, size_mm=30))
-    files.save("inbox/5.csv", new_cases(1, 2).assign(platelets="<10"))
+    files.save("inbox/5.csv", new_cases(1, 2).assign(platelets="clotted"))
     assert len(newly_scored(files)) == 2
     files.edit('"size_mm", ', '"size_mm", "platelets", ')
     api.train(files.study)

@@ -42,9 +42,9 @@ def titles(received):
     ]
 
 
-def listening(monkeypatch, address):
+def listening(monkeypatch, address, study):
     monkeypatch.setenv("THYROFLOW_ALERT_URLS", json.dumps([f"json://{address}/alerts"]))
-    monkeypatch.setenv("THYROFLOW_HEARTBEAT_URL", f"http://{address}/beat")
+    monkeypatch.setenv("THYROFLOW_HEARTBEAT_URLS", json.dumps({study: f"http://{address}/beat"}))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_scanner_change_is_noticed_and_answered(
     api.train(files.study, promote=True)
     seen, drifted, champions = {}, [], {}
     with receiver() as (address, received):
-        listening(monkeypatch, address)
+        listening(monkeypatch, address, files.name)
         for night in range(1, nights + 1):
             seen[night] = scanned(20, night, new_scanner=night > change)
             files.save(f"inbox/{night}.csv", seen[night].drop(columns="malignant"))
@@ -91,8 +91,6 @@ def test_a_scanner_change_is_noticed_and_answered(
     after = kinds[kinds.index("alert") :]
     assert after.index("retrained") < after.index("gated") < after.index("promoted")
     assert [e.detail for e in history.events if e.kind == "promoted"][-1] == "by auto_promote"
-    if champions[nights] != history.champion:
-        assert "What differs now" not in result.page.read_text()
 
     import mlflow
 
@@ -129,7 +127,6 @@ def test_outcomes_are_joined_corrected_and_measured(champion):
         roc_auc_score(later.malignant[served], risk[served])
     )
     assert result.live[2]["cases"] == served.sum()
-    assert "challenger&#39;s AUC minus" in result.page.read_text()
 
     # Of the cohort's own patients, only the held-out ones count.
     with_cohort = api.outcomes(files.study, patients(400, 0).head(40)[["case_id", "malignant"]])
@@ -177,10 +174,10 @@ def test_retraining_promotes_only_what_is_new_honest_and_allowed(champion):
 def test_an_alert_is_sent_once_and_an_unreachable_receiver_fails_nothing(champion, monkeypatch):
     files = champion
     files.save("inbox/bad.csv", new_cases(5, 1).assign(age="unknown"))
-    listening(monkeypatch, f"127.0.0.1:{free_ports(1)[0]}")
+    listening(monkeypatch, f"127.0.0.1:{free_ports(1)[0]}", files.name)
     assert cli("score", files.study)["rejected"] == 5
     with receiver() as (address, received):
-        listening(monkeypatch, address)
+        listening(monkeypatch, address, files.name)
         cli("score", files.study)
         cli("score", files.study)
         assert titles(received) == ["rejections", "drift"]

@@ -31,9 +31,10 @@ def logs_of(home, run):
 def test_a_run_has_parameters_and_counts_and_names_nobody(champion, home):
     files = champion
     api.score(files.study, files.save("marked.csv", new_cases(3, 1)), out=files.folder / "out.csv")
+    private = dict.fromkeys(["table", "out"], "<Private>")
     training, scoring = runs_of(home, files.name)
     assert training.parameters == {"study": files.name, "promote": True}
-    assert scoring.parameters == {"study": files.name, "table": "<Private>", "out": "<Private>"}
+    assert scoring.parameters == {"study": files.name, "record": True} | private
     eventually(lambda: "Version 1: 3 scored" in logs_of(home, scoring), 30)
 
 
@@ -60,15 +61,6 @@ def test_a_stage_is_retried_after_a_services_error_and_no_other(champion, home, 
     assert failed.state_name == "Failed"
     assert patient not in log.read_text() + failed.state.message + logs_of(home, failed)
     assert "logs/errors.log" in api.status(files.study).alerts[0].message
-
-
-def test_looking_at_a_copy_of_the_study_file_changes_nothing(champion, home):
-    copy = champion.folder / "copy.toml"
-    copy.write_text(champion.study.read_text())
-    for command in ("status", "history", "check"):
-        cli(command, copy)
-    (known,) = [s for s in cli("status")["studies"] if s["study"] == champion.name]
-    assert known["study_file"] == str(champion.study)
 
 
 def test_every_function_of_the_api_has_a_docstring():

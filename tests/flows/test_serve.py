@@ -55,7 +55,9 @@ def test_real_patients_from_training_to_scheduled_scores(
         }
         assert {"extract", "hold out", "fit", "register", "gate", "promote", "score"} <= stages
         links = {artifact.data for artifact in in_prefect(home, lambda c: c.read_artifacts())}
-        assert any(f"{announced['serving']['pages']}/{files.name}/" in link for link in links)
+        assert any(
+            f"{announced['serving']['pages']}/studies/{files.name}" in link for link in links
+        )
         with api.services():
             assert (
                 int(

@@ -1,6 +1,8 @@
 import io
+import os
 import sqlite3
 import tarfile
+import time
 from contextlib import closing
 
 import pytest
@@ -43,7 +45,9 @@ def test_a_backup_holds_what_was_committed_and_no_more(home, tmp_path):
         assert backup(home, tmp_path / "home.tar.gz") == []
     assert (tmp_path / "home.tar.gz").stat().st_mode & 0o777 == 0o600
     Home.open(tmp_path / "new")
-    restored = restore(tmp_path / "home.tar.gz", tmp_path / "new")
+    os.utime(tmp_path / "home.tar.gz", (0, 0))
+    restored, made = restore(tmp_path / "home.tar.gz", tmp_path / "new")
+    assert abs(made.timestamp() - time.time()) < 60
     assert {path.name for path in restored.path.iterdir()} == {"home.json", "ledger.db", "cache"}
     assert rows(restored.path / "ledger.db") == [(0.25,)]
     assert restored.cache.read("features/1") == b"cached"

@@ -1,16 +1,29 @@
 """Committing one pass over the inbox to the ledger, in one transaction."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from thyroflow.flows.context import RunContext
+from thyroflow.flows.failures import LOG
 from thyroflow.flows.orchestration.stages import stage
+from thyroflow.flows.steps.intake.folders import require_folders
 from thyroflow.flows.steps.intake.inbox import InboxScan
 from thyroflow.flows.steps.intake.plan import ScoringPlan
 from thyroflow.flows.steps.scoring import Scored
+from thyroflow.registry.alerts import AlertKind, set_alerts
 from thyroflow.registry.runs import RunKind, RunRecord, add_run, inbox_revision
 from thyroflow.registry.scores import Channel, add_scores
 from thyroflow.registry.snapshots import save_table
+from thyroflow.registry.study_events import forgotten
+from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.scoring.score import Score, count_by_status
+
+_STUCK = {
+    ReasonCode.UNMOUNTED: "a folder in data_roots is empty, as a share is when it is not mounted. "
+    "Mount it.",
+    ReasonCode.FAULT: f"of a fault in thyroflow. Please report it, with {LOG} from the home.",
+}
+"""Why cases wait, where waiting alone will not mend it."""
 
 
 @dataclass(frozen=True)
@@ -18,20 +31,34 @@ class InboxRun:
     record: RunRecord
     scored: Scored
     waiting: int
+    forgotten: int
+    stuck: dict[ReasonCode, str]
+    """A sentence for each reason in `_STUCK` that applies."""
     replacements: list[Score]
     """The new scores of the cases that a withdrawn version had scored."""
 
 
 @stage("record")
 def commit(run: RunContext, scan: InboxScan, plan: ScoringPlan, scored: Scored) -> InboxRun | None:
-    """Record the run and its scores, unless another run has committed since the scan."""
+    """Record the run and its scores, unless the ledger has changed since the scan."""
     version, scored = plan.version, plan.to_deliver(scored)
     waiting = [case for case, score in scored if score.waits]
+    codes = Counter(score.reason_code for _, score in scored)
+    stuck = {
+        code: f"{codes[code]:,} of the inbox's cases must wait because {why}"
+        for code, why in _STUCK.items()
+        if codes[code]
+    }
     scored = [(case, score) for case, score in scored if not score.waits]
     unfinished = {case.origin.source for case in waiting}
+    # A share that went during the run would have made its cases' files look missing.
+    require_folders(run)
     with run.write() as tx:
-        if inbox_revision(tx) != scan.revision:
+        gone = forgotten(tx)
+        read = [case for table in scan.tables for case in table.cases] + plan.cases
+        if inbox_revision(tx) != scan.revision or any(case.patient_id in gone for case in read):
             return None
+        set_alerts(tx, AlertKind.WAITING, {code.value: text for code, text in stuck.items()})
         record = RunRecord(
             kind=RunKind.INBOX,
             started=run.started,
@@ -48,4 +75,6 @@ def commit(run: RunContext, scan: InboxScan, plan: ScoringPlan, scored: Scored) 
             save_table(tx, table.source, table.snapshots, table.locations, stamp)
     withdrawn = {row.case_id for row in plan.withdrawn}
     replacements = [score for _, score in scored if score.case_id in withdrawn]
-    return InboxRun(record, scored, scan.waiting + len(waiting), replacements)
+    return InboxRun(
+        record, scored, scan.waiting + len(waiting), scan.forgotten, stuck, replacements
+    )

@@ -12,7 +12,6 @@ from thyroflow.flows.context import StudyContext
 from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.steps.scoring import LoadedVersion
 from thyroflow.infra import storage
-from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.storage import Stamp
 from thyroflow.registry.runs import inbox_revision
 from thyroflow.registry.snapshots import CaseKey, InputSnapshot, known_tables, table_snapshots
@@ -51,6 +50,7 @@ class InboxScan:
     broken: list[tuple[str, str]] = field(default_factory=list)
     """Each table or folder with its fault."""
     waiting: int = 0
+    forgotten: int = 0
 
 
 @stage("read the inbox")
@@ -75,7 +75,6 @@ class _Inbox:
         self._context, self._version, self._schedule = context, version, context.study.schedule
 
     def scan(self, everything: bool) -> InboxScan:
-        self._require_folders()
         with self._context.read() as tx:
             found, finished = InboxScan(inbox_revision(tx)), {} if everything else known_tables(tx)
         for table, stamp in self._tables(found):
@@ -100,7 +99,12 @@ class _Inbox:
         if storage.stat(table) != stamp:
             found.waiting += 1
             return
-        located = [self._locate(case) for case in cases]
+        remembered = self._context.remembered(cases)
+        found.forgotten += len(cases) - len(remembered)
+        if cases and not remembered:
+            # Not even its name is kept, which may well be the patient's.
+            return
+        located = [self._locate(case) for case in remembered]
         stamps: dict[str, FileStamp | None] = {}
         ready = []
         for case in located:
@@ -176,15 +180,6 @@ class _Inbox:
         """Changes with the table, its files, the champion or the roots."""
         tags = {place: stamp and stamp.tag for place, stamp in files.items()}
         return fingerprint(table.tag, tags, self._version.number, self._schedule.data_roots)
-
-    def _require_folders(self) -> None:
-        self._schedule.inbox.mkdir(parents=True, exist_ok=True)
-        for root in self._schedule.data_roots:
-            if not (root.startswith("s3://") or Path(root).is_dir()):
-                raise ServiceError(
-                    "A folder in data_roots is missing. Mount it or correct the study file; "
-                    "the cases wait."
-                )
 
 
 def _stamps_now(locations: Sequence[str]) -> dict[str, Stamp | None]:

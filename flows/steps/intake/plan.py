@@ -18,26 +18,34 @@ Then, for each case that was left:
 | has a risk by a withdrawn version                               | scored again         |
 | is in the inbox, and `rescore` is set                           | scored again         |
 | has no risk, and the champion is new or its files are back      | tried again, and     |
-|                                                                 | delivered if changed |
+| was lost to a worker's failure not long ago, or is archived     | delivered if changed |
+
+A voided row is left for as long as it is unchanged.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 
 from thyroflow.flows.context import StudyContext
 from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.steps.intake.case_ids import GeneratedIds
 from thyroflow.flows.steps.intake.inbox import InboxScan, InboxTable
+from thyroflow.flows.steps.intake.redrawn import apply_redrawn_boxes
 from thyroflow.flows.steps.scoring import LoadedVersion, Scored
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.promotion import PromotionHistory
-from thyroflow.registry.runs import RunKind, last_good_run
+from thyroflow.registry.runs import RunKind, good_inbox_runs, last_good_run
 from thyroflow.registry.score_history import ScoreHistory, score_histories, scores_to_replace
-from thyroflow.registry.scores import Channel, ScoreRecord, newest_score_id
+from thyroflow.registry.scores import Channel, ScoreRecord, newest_score_id, rejected_since
 from thyroflow.registry.snapshots import CaseKey, InputSnapshot
 from thyroflow.tasks.core.case import Case, Origin
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.scoring.score import Status
+
+_PASSING = {ReasonCode.WORKER_FAILURE: timedelta(days=14), ReasonCode.ARCHIVED: timedelta(days=365)}
+"""The reasons that may go away while the case's files stay the same, and for how long to try."""
+_PROMPT_RETRIES = 3
 
 
 @dataclass
@@ -73,7 +81,8 @@ class ScoringPlan:
 
     def add_table(self, table: InboxTable) -> None:
         """Also brings `table.snapshots` up to date."""
-        for case in map(self._reject_reused_id, table.cases):
+        standing = (case for case in table.cases if not self._is_voided(case))
+        for case in map(self._reject_reused_id, standing):
             key = case.case_id, case.patient_id
             own = table.snapshots.get(key)
             # A table that is put back from a backup has changed now, whatever its date.
@@ -85,17 +94,37 @@ class ScoringPlan:
                 table.snapshots[key] = now
             self._add_row(key, case, now, unchanged=unchanged)
 
-    def add_repeats(self, *, rescore: bool) -> None:
+    def add_repeats(self, lost: Sequence[ScoreRecord], *, rescore: bool) -> None:
         """Add the unchanged cases that are scored again."""
         for row in self.withdrawn:
             self._again(row)
+        # Alone, the rows that abstained for their table's fault would be scored.
+        doubted = {
+            row.source
+            for key in self._seen
+            for row in self._delivered(key)[-1:]
+            if row.reason_code is ReasonCode.TABLE_FAULT
+        }
         for key, case in self._seen.items():
             for row in self._delivered(key)[-1:] if key not in self.pending else ():
                 if rescore:
                     self._again(row)
-                elif row.status is not Status.SCORED and self._may_differ(row, case):
+                elif (row.status is not Status.SCORED and self._may_differ(row, case)) or (
+                    row.status is Status.ABSTAINED and row.source in doubted
+                ):
                     self._again(row)
                     self._retried[key] = row
+        for row in lost:
+            if (key := (row.case_id, row.patient_id)) not in self.pending:
+                self._again(row)
+                self._retried[key] = row
+
+    def _is_voided(self, case: Case) -> bool:
+        return any(
+            row.reason_code is ReasonCode.VOIDED
+            and self.version.snapshot(case).repeats(InputSnapshot.of(row))
+            for row in self._delivered((case.case_id, case.patient_id))[-1:]
+        )
 
     def _add_row(self, key: CaseKey, case: Case, now: InputSnapshot, *, unchanged: bool) -> None:
         rows, seen = self._delivered(key), self._seen.setdefault(key, None)
@@ -119,11 +148,15 @@ class ScoringPlan:
 
     def _may_differ(self, row: ScoreRecord, case: Case | None) -> bool:
         """Whether a case that got no risk could now get one, or another reason."""
+        if row.reason_code is ReasonCode.VOIDED:
+            return False
         if row.version != self.version.number:
             return True
         if case is None:
             return False
-        return not row.record.digests if case.problem else row.reason_code is ReasonCode.FILES_GONE
+        if case.problem:
+            return not row.record.digests
+        return row.reason_code in (ReasonCode.FILES_GONE, ReasonCode.REUSED_CASE_ID)
 
     def _delivered(self, key: CaseKey) -> list[ScoreRecord]:
         return self.histories.get(key[0], ScoreHistory()).delivered(key[1])
@@ -160,11 +193,26 @@ def plan_scoring(
     with context.read() as tx:
         histories = score_histories(tx, {case.case_id for table in tables for case in table.cases})
         plan = ScoringPlan(version, histories, *_withdrawn_scores(tx, version.number))
+        lost = _lost_cases(tx)
     for table in tables:
         plan.add_table(table)
-    plan.add_repeats(rescore=rescore)
+    apply_redrawn_boxes(context, version, plan.pending)
+    plan.add_repeats(lost, rescore=rescore)
     log(f"{len(plan.pending):,} cases to score; {len(plan.withdrawn):,} had a withdrawn risk.")
     return plan
+
+
+def _lost_cases(tx: StudyTransaction) -> list[ScoreRecord]:
+    """Tried by the next few runs, and then once a day: each try may take a case's time limit."""
+    runs, today = good_inbox_runs(tx, _PROMPT_RETRIES), datetime.now(UTC)
+    rows = [
+        row
+        for code, patience in _PASSING.items()
+        for row in rejected_since(tx, [code], today - patience)
+        if not runs or row.run >= runs[-1].id or runs[0].at.date() < today.date()
+    ]
+    histories = score_histories(tx, {row.case_id for row in rows})
+    return [row for row in rows if histories[row.case_id].delivered(row.patient_id)[-1] is row]
 
 
 def _withdrawn_scores(

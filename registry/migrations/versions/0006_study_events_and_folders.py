@@ -1,4 +1,4 @@
-"""What people did to a study, its folders and outbox, and two more columns of a score."""
+"""What people did to a study, its folders and outbox, and three more columns of a score."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -37,3 +37,4 @@ def upgrade() -> None:
     )
     op.add_column("scores", sa.Column("risk_of", sa.Text(), nullable=False, server_default=""))
     op.add_column("scores", sa.Column("trained_on", sa.Boolean(), nullable=True))
+    op.add_column("scores", sa.Column("rad_score", sa.Double(), nullable=True))
