@@ -9,7 +9,7 @@ from thyroflow.tasks.core.text import listed, quoted
 from thyroflow.tasks.study.leaks import gives_away
 from thyroflow.tasks.study.resolve import resolve_schema, stated_schema
 from thyroflow.tasks.study.spec import Study
-from thyroflow.tasks.tables.cases import bound_notes
+from thyroflow.tasks.tables.cases import bound_notes, without_collection
 from thyroflow.tasks.tables.columns import Columns
 from thyroflow.tasks.tables.options import Range
 from thyroflow.tasks.tables.rows import Rows
@@ -26,6 +26,7 @@ class Cohort:
     """What the user should know of how the table was read. They name no patient and no file."""
 
 
+@without_collection()
 def read_cohort(study: Study) -> Cohort:
     path, extractor = study.cohort.table, study.extractor
     columns = Columns.read(path, stated_schema(study), extractor.column_names())

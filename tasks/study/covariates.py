@@ -69,8 +69,10 @@ def unit_of(columns: Columns, name: str) -> str:
 def holds_numbers(columns: Columns, name: str) -> bool:
     """Whether its text cells are slips among numbers, which reject their cases."""
     cells, reading = columns.cells(name), columns.reading(columns.position(name))
+    if not any(value is not None for value in reading.values):
+        return False
     if not (reading.marked or reading.texts):
-        return any(value is not None for value in reading.values)
+        return True
     units = ("", unit_key(unit_of(columns, name) or unit_in_header(name)))
     numbers, bounds, texts = list[str](), 0, list[str]()
     for cell, value in zip(cells, reading.values, strict=True):

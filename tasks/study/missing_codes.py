@@ -37,11 +37,16 @@ _PILE = 5
 def likely_codes(columns: Columns, name: str) -> list[float]:
     """The usual codes that lie far from a column's other values, or pile up among them."""
     reading = columns.reading(columns.position(name))
-    if not (present := sorted(_CODES.intersection(reading.values))):
+    if not (
+        present := sorted(
+            _CODES.intersection(reading.plain.values() if reading.plain else reading.values)
+        )
+    ):
         return []
-    pairs = zip(columns.cells(name), reading.values, strict=True)
-    bounds = {cell for cell, each in reading.marked.items() if each.bound}
-    values = np.array([value for cell, value in pairs if value is not None and cell not in bounds])
+    values = np.array(reading.values, dtype=float)
+    if bounds := {cell for cell, each in reading.marked.items() if each.bound}:
+        values = values[[cell not in bounds for cell in columns.cells(name)]]
+    values = values[~np.isnan(values)]
     found = []
     for code in present:
         # A code must not hide another, but 9 and 99 are values too.

@@ -1,8 +1,11 @@
 """Reading cases as a version's cohort was read: from a table, or from the ledger."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +23,19 @@ from thyroflow.tasks.tables.table import Source
 from thyroflow.tasks.tables.text_table import Table
 
 
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles, and looking for them doubles its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@without_collection()
 def read_cases(
     source: Source, schema: TableSchema, extractor: Extractor, *, outcome: bool
 ) -> tuple[Case, ...]:
@@ -56,7 +72,8 @@ def case_from_cells(
 def bound_notes(cases: Sequence[Case], schema: TableSchema) -> Iterator[str]:
     """For the report: which columns have cells such as <0.01, and how many."""
     found = []
-    for name in schema.numeric:
+    text = "".join(chain.from_iterable(case.cells.values() for case in cases))
+    for name in schema.numeric if "<" in text or ">" in text else ():
         cells = Counter(case.cells.get(name, "") for case in cases)
         if bounds := [cell for cell in cells if cell.startswith(("<", ">")) and quantity(cell)]:
             count = sum(cells[cell] for cell in bounds)

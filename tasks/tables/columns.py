@@ -57,6 +57,7 @@ class Columns:
             schema.decimal,
             schema.usual_decimal,
         )
+        self._sound: set[str] = set()
         self._readings: dict[int, Reading] = {}
         self._accepted: dict[int, set[str]] = {}
         """By position, the cells with a bound or a unit that were taken for their numbers."""
@@ -119,6 +120,8 @@ class Columns:
 
     def cells(self, name: str) -> list[str]:
         cells = self.table.columns[self.position(name)]
+        if name in self._sound:
+            return cells
         if Unsaved in set(map(type, cells)):
             raise self.error(
                 list(map(type, cells)).index(Unsaved),
@@ -126,6 +129,7 @@ class Columns:
                 "the workbook holds a formula but not its result. Open it in Excel and save it.",
             )
         if SPREADSHEET_ERRORS.isdisjoint(cells):
+            self._sound.add(name)
             return cells
         for row, cell in enumerate(cells):
             if cell in SPREADSHEET_ERRORS:
@@ -134,6 +138,9 @@ class Columns:
 
     def ids(self, name: str) -> list[str]:
         cells = self.cells(name)
+        joined = "".join(cells)
+        if joined.isascii() and "+" not in joined and Exact not in set(map(type, cells)):
+            return cells
         for row, cell in enumerate(cells):
             if _ROUNDED_ID.fullmatch(cell) or (type(cell) is Exact and written(cell)):
                 self.reject(
@@ -243,6 +250,10 @@ class Columns:
     def canonical(self, position: int) -> list[str]:
         """A column with its numbers and dates in one spelling, whatever it is used for."""
         cells, reading = self.table.columns[position], self.reading(position)
+        if reading.plain is not None:
+            # Digits alone may be a code, with leading zeros or more digits than a float has.
+            by_cell = {c: str(c) if c.isdigit() else spelt(x) for c, x in reading.plain.items()}
+            return list(map(by_cell.get, cells, cells))
         accepted = self._accepted.get(position, ())
         marked = {cell: each for cell, each in reading.marked.items() if cell in accepted}
         texts = reading.texts | (reading.marked.keys() - marked.keys())
@@ -256,7 +267,7 @@ class Columns:
             if cell in respelt or value is None:
                 return respelt.get(cell, "")
             if cell.isdigit():
-                return str(cell)  # It may be a code, with leading zeros or very many digits.
+                return str(cell)
             if math.isnan(value):
                 return both_readings(cell)
             if each := marked.get(cell):

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
 from thyroflow.tasks.core.errors import InputError
@@ -15,6 +15,8 @@ from thyroflow.tasks.tables.output import unguarded
 from thyroflow.tasks.tables.raw_table import HEAD_ROWS, RawTable, Row, find_header
 
 _HEAD_CHARACTERS = 2_000_000
+_PADDING = '" \t\v\f\x1c\x1d\x1e\x1f'
+"""What can leave white space around a cell of ASCII text."""
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # How exports make Excel keep leading zeros.
 
 
@@ -31,7 +33,7 @@ def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) ->
     position, _ = find_header(head, wanted)
     _, header = head[position]
     # Excel saves formatted rows and columns even when they are empty.
-    lines = sum(bool(line.strip(f'{delimiter}" \r\n')) for line in _lines(text))
+    lines = sum(map(bool, map(str.strip, _lines(text), repeat(f'{delimiter}" \r\n'))))
     check_shape(path.name, lines - position - 1, sum(map(bool, header)))
     return RawTable(
         path.name, header, [*head[position + 1 :], *rows], delimiter, code_page=code_page
@@ -74,6 +76,7 @@ def _fit(start: str, delimiter: str, wanted: Collection[str]) -> tuple[int, int]
 def _rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
     reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     trim = str.strip if text.isascii() else trimmed
+    padded = not text.isascii() or any(each in text for each in _PADDING.replace(delimiter, ""))
     has_guards = "'" in text or '="' in text
     number = line = places = 0
     try:
@@ -81,7 +84,7 @@ def _rows(text: str, delimiter: str, name: str) -> Iterator[Row]:
             if reader.line_num > line + 1 and _swallows_rows(cells, delimiter):
                 raise _open_quote(name, number)
             line = reader.line_num
-            if any(cells) and any(cells := list(map(trim, cells))):
+            if any(cells) and (not padded or any(cells := list(map(trim, cells)))):
                 if (places := places + len(cells)) > MAX_PLACES:
                     check_spread(name, number, places)
                 yield number, [_plain(cell) for cell in cells] if has_guards else cells

@@ -6,22 +6,22 @@ from collections.abc import Mapping, Sequence
 
 from thyroflow.tasks.core.text import folded, header_key
 from thyroflow.tasks.tables.cells import is_blank
+from thyroflow.tasks.tables.columns import Columns
 from thyroflow.tasks.tables.dates import written
-from thyroflow.tasks.tables.numerals import numeral, plain_numbers
+from thyroflow.tasks.tables.numerals import numeral
 
 
-def generated_ids(patients: Sequence[str], columns: Mapping[str, list[str]]) -> list[str]:
-    """Each patient's ID with a digest of the row. Identical rows go on with -2, -3."""
+def generated_ids(patients: Sequence[str], columns: Columns, kept: Mapping[str, int]) -> list[str]:
+    """Each patient's ID with a digest of its `kept` columns. Identical rows go on with -2, -3."""
     keyed = []
-    for name in sorted(columns, key=lambda name: (header_key(name), name)):
+    for name in sorted(kept, key=lambda name: (header_key(name), name)):
         prefix = f"{header_key(name)}\x1f"
-        cells = [cell for cell in set(columns[name]) if cell]
-        if (numbers := plain_numbers(cells)) is None:
-            keys = ["" if is_blank(cell) else f"{prefix}{_key(cell)}\x1e" for cell in cells]
+        cells, numbers = columns.table.columns[kept[name]], columns.reading(kept[name]).plain
+        if numbers is None:
+            keys = {c: "" if is_blank(c) else f"{prefix}{_key(c)}\x1e" for c in set(cells)}
         else:
-            keys = [f"{prefix}{_number_key(number)}\x1e" for number in numbers]
-        by_cell = dict(zip(cells, keys, strict=True)) | {"": ""}
-        keyed.append(map(by_cell.__getitem__, columns[name]))
+            keys = {cell: f"{prefix}{_number_key(x)}\x1e" for cell, x in numbers.items()}
+        keyed.append(map(keys.get, cells, cells))
     seen: dict[str, int] = {}
     names = []
     rows = map("".join, zip(*keyed, strict=True)) if keyed else [""] * len(patients)

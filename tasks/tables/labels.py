@@ -37,4 +37,4 @@ def labels_of(cells: list[str], known: Iterable[str]) -> list[str | None]:
         cell: by_key.get(label_key(cell), None if is_blank(cell) else tidy(cell))
         for cell in set(cells)
     }
-    return [read[cell] for cell in cells]
+    return list(map(read.__getitem__, cells))

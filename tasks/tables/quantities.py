@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import NamedTuple
 
 from thyroflow.tasks.core.text import folded
@@ -74,15 +75,18 @@ class Reading:
     texts: frozenset[str] = frozenset()
     """The cells that are neither numbers nor blanks."""
     in_doubt: bool = False
+    plain: Mapping[str, float] | None = None
+    """The number in each filled cell, if the column holds nothing else."""
 
 
 def read_numbers(cells: list[str], notation: Notation) -> Reading:
-    distinct = dict.fromkeys(cells)
-    filled = [cell for cell in distinct if cell]
+    filled = list(filter(None, dict.fromkeys(cells)))
     plain = plain_numbers(filled)
     if plain is not None and _points_are_decimal(filled, cells):
-        by_cell: dict[str, float | None] = dict(zip(filled, plain, strict=True))
-        return Reading(list(map(by_cell.get, cells)))
+        by_cell = dict(zip(filled, plain, strict=True))
+        return Reading(list(map(by_cell.get, cells)), plain=by_cell)
+    if not any(map(quantity, filled)):
+        return Reading([None] * len(cells), texts=frozenset(filterfalse(is_blank, filled)))
     # An exact 1.234 and a typed one are equal as text, and must not share a reading.
     keys = list(zip(cells, map(type, cells), strict=True))
     found = {key: quantity(key[0]) for key in dict.fromkeys(keys)}
@@ -98,7 +102,6 @@ def read_numbers(cells: list[str], notation: Notation) -> Reading:
 
 def _points_are_decimal(distinct: list[str], cells: list[str]) -> bool:
     """Whether a column of plain numbers settles that none of them is 1.234 for 1234."""
-    pointed = (numeral(cell) for cell in distinct if "." in cell and type(cell) is not Exact)
-    return any(each and each.decimal for each in pointed) or not any(
-        "." in cell and type(cell) is not Exact for cell in cells
-    )
+    if "." not in "".join(distinct) or set(map(type, filter(None, cells))) == {Exact}:
+        return True
+    return any(each and each.decimal for each in map(numeral, distinct))

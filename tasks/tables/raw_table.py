@@ -101,7 +101,7 @@ def _is_case(rows: list[Row], position: int, ids: Collection[int]) -> bool:
 
 def misaligned(raw: RawTable, rows: list[Row]) -> dict[int, str]:
     """By position, the lines of a delimited file whose cells may stand under the wrong headers."""
-    if raw.delimiter is None:
+    if raw.delimiter is None or all(len(cells) == len(raw.header) for _, cells in rows):
         return {}
     width = max(position for position, header in enumerate(raw.header) if header) + 1
     short = sum(len(cells) < width for _, cells in rows)

@@ -1,14 +1,16 @@
 """From a table's rows to cases."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from functools import cached_property
+from itertools import repeat
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from thyroflow.tasks.core.case import Case, Value
 from thyroflow.tasks.core.errors import CaseError, InputError
-from thyroflow.tasks.core.extractor import Column, Extractor
+from thyroflow.tasks.core.extractor import Column, Extractor, Features
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.tables.cells import is_blank, spelt
 from thyroflow.tasks.tables.columns import IDS, NODULE_ID, Columns
@@ -47,34 +49,23 @@ class Rows:
                 for name in (*schema.covariates, *schema.added)
             }
         )
-        files, numbers, texts = (
-            self._filled([each for each in self.inputs if each.kind in kinds])
-            for kinds in (("image", "mask"), ("number",), ("text",))
-        )
+        files = self._filled(("image", "mask"), str)
+        numbers, texts = self._filled(("number",), float), self._filled(("text",), str)
         outcomes = outcomes_of(columns, schema) if outcome else self.blank
         self._nodules(patients, outcomes)
         strata = self._strata()
         ineligible = self._ineligible(strata)
         groups, holdout_keys, cells = self._groups(), self._holdout_keys(), self._cells()
+        problems = {row: _joined(found) for row, found in columns.problems.items()}
+        rows, unmeasured, no_digests = range(len(columns)), Features(), dict[str, str]()
+        fields = zip(
+            *(case_ids, patients, columns.table.places, cells, values, files, numbers, texts),
+            *(outcomes, strata, groups, holdout_keys, map(ineligible.get, rows)),
+            map(problems.get, rows),
+            strict=True,
+        )
         return tuple(
-            Case(
-                case_ids[row],
-                patients[row],
-                columns.table.place(row),
-                cells[row],
-                values[row],
-                {name: str(cell) for name, cell in files[row].items()},
-                {name: float(cell) for name, cell in numbers[row].items()},
-                {name: str(cell) for name, cell in texts[row].items()},
-                outcomes[row],
-                strata[row],
-                groups[row],
-                holdout_keys[row],
-                ineligible.get(row),
-                _joined(columns.problems[row]) if row in columns.problems else None,
-                unnamed,
-            )
-            for row in range(len(columns))
+            Case(*each, unnamed, digests=no_digests, features=unmeasured) for each in fields
         )
 
     def _check_columns(self, outcome: bool) -> None:
@@ -113,8 +104,7 @@ class Rows:
                     "Give each case its own ID, or remove the repeated row.",
                 )
         if not all(cases):
-            row_cells = {name: columns.table.columns[at] for name, at in self._kept().items()}
-            generated = generated_ids(patients, row_cells)
+            generated = generated_ids(patients, columns, self._kept)
             cases = [case or name for case, name in zip(cases, generated, strict=True)]
         self.respelt |= {"case_id": given.get("case_id", cases), "patient_id": patients}
         return cases, patients
@@ -130,6 +120,7 @@ class Rows:
                 cause = "the views of this nodule have different outcomes. Correct them."
                 self.columns.reject(row, NODULE_ID, cause)
 
+    @cached_property
     def _kept(self) -> dict[str, int]:
         """The position of every column but the IDs and the outcome, by the study's name for it."""
         columns, schema = self.columns, self.schema
@@ -152,7 +143,7 @@ class Rows:
         unread = {each.name for each in self.extractor.columns() if each not in self.inputs}
         spelling = {name: [cell or "" for cell in cells] for name, cells in self.respelt.items()}
         unread |= {self.columns.table.headers[at] for at in self.columns.table.matches(NODULE_ID)}
-        for name, position in self._kept().items():
+        for name, position in self._kept.items():
             if name not in spelling and name not in unread:
                 spelling[name] = self.columns.canonical(position)
         spelling.pop(self.schema.outcome, None)
@@ -199,11 +190,13 @@ class Rows:
             self.respelt[name] = labels
         return labels
 
-    def _filled(self, inputs: list[Column]) -> list[dict[str, float | str]]:
-        read = {each.name: self._input(each) for each in inputs if each.name in self.columns}
+    def _filled(self, kinds: tuple[str, ...], cast: Callable[[Any], T]) -> list[dict[str, T]]:
+        inputs = [each for each in self.inputs if each.kind in kinds and each.name in self.columns]
+        if not inputs:
+            return [{}] * len(self.columns)
         return [
-            {name: cell for name, cell in row.items() if cell is not None}
-            for row in self._by_row(read)
+            {name: cast(cell) for name, cell in row.items() if cell is not None}
+            for row in self._by_row({each.name: self._input(each) for each in inputs})
         ]
 
     def _input(self, column: Column) -> Sequence[Value]:
@@ -286,7 +279,7 @@ class Rows:
 
     def _by_row(self, columns: Mapping[str, Sequence[T]]) -> list[dict[str, T]]:
         rows = zip(*columns.values(), strict=True) if columns else [()] * len(self.columns)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        return list(map(dict, map(zip, repeat(tuple(columns)), rows)))
 
 
 def _shown(value: Value) -> str:

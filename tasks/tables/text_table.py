@@ -41,8 +41,13 @@ class Table:
             'set encoding under [cohort], as in encoding = "cp949".'
         )
 
+    @cached_property
+    def places(self) -> Sequence[str]:
+        name = printable(self.name)
+        return [f"{name} row {number}" for number in self.rows]
+
     def place(self, position: int) -> str:
-        return f"{printable(self.name)} row {self.rows[position]}"
+        return self.places[position]
 
     def matches(self, header: str) -> list[int]:
         """The positions of the columns so named, or else so named in another case or spacing."""
