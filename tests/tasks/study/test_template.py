@@ -1,10 +1,16 @@
+import json
 import re
 import tomllib
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from tests.tasks.study.studies import TABLE, refusal, save, with_column
+from thyroflow.tasks.images.ultrasound_files import read_scan
+from thyroflow.tasks.images.ultrasound_masks import read_outline
 from thyroflow.tasks.methods import NAMES
 from thyroflow.tasks.study.cohort import read_cohort
 from thyroflow.tasks.study.file import load_study
@@ -117,3 +123,57 @@ def test_a_small_cohort_is_cross_validated(tmp_path, cancers, holdout):
     rows = [[row, row % 7, int(row < cancers)] for row in range(300)]
     table = save(tmp_path, [["patient_id", "age", "malignant"], *rows])
     assert keys(tmp_path, table)["holdout"] == holdout
+
+
+BOX = {"xmin": 30, "ymin": 20, "xmax": 90, "ymax": 70}
+CORNERS = [[30, 20], [90, 20], [80, 70], [30, 70]]
+SIZE = "<size><width>128</width><height>128</height></size>"
+OUTLINES = {
+    "*.json": json.dumps({"shapes": [{"label": "n", "points": CORNERS, "shape_type": "polygon"}]}),
+    "../Annotations/*.xml": f"<annotation>{SIZE}<object><name>n</name><bndbox>"
+    + "".join(f"<{key}>{value}</{key}>" for key, value in BOX.items())
+    + "</bndbox></object></annotation>",
+    "../annotations.xml": '<annotations><image name="scans/a.1.png" width="128" height="128">'
+    '<polygon label="n" points="30,20;90,20;80,70;30,70"/></image></annotations>',
+}
+
+
+@pytest.mark.parametrize("way", OUTLINES)
+def test_outline_files_beside_the_images_are_offered_and_read(tmp_path, way):
+    table = save(tmp_path, with_column("image", ["scans\\a.1.png"] * 5))
+    save(tmp_path / "scans", "<settings/>", "a.1.xml")
+    assert "outlines" not in keys(tmp_path, table, "ultrasound-radiomics")["cohort"]
+    outline = (tmp_path / "scans" / way.replace("*", "a.1")).resolve()
+    save(outline.parent, OUTLINES[way], outline.name)
+    pixels = np.random.default_rng(0).integers(40, 200, (128, 128), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "scans/a.1.png")
+    study = load_study(proposed(tmp_path, table, "ultrasound-radiomics"))
+    assert study.cohort.outlines == way
+    files = {name: Path(file) for name, file in read_cohort(study).cases[0].files.items()}
+    assert files["mask"] == outline
+    drawn = read_outline(files["mask"], read_scan(files["image"], None))
+    if "Annotations" in way:
+        assert drawn == pytest.approx(tuple(BOX.values()), abs=1)
+    else:
+        assert drawn.sum() == pytest.approx(2750, rel=0.05)
+
+
+def test_doubtful_columns_are_pointed_out(tmp_path):
+    rng, outcome = np.random.default_rng(0), np.arange(400) < 100
+    frame = pd.DataFrame({"record_id": range(400), "malignant": outcome, "form_complete": 2})
+    frame["size"] = np.r_[rng.gamma(3, 6, 390).round(1), [999] * 10]
+    frame["count"] = rng.choice(["1", "2", "3", "10-May", ">10"], 400)
+    frame["foci"] = np.where(rng.random(400) < 0.4, np.where(outcome, "none", ""), "punctate")
+    frame["bethesda"] = np.where(
+        outcome, rng.choice(["V", "VI"], 400), rng.choice(["I", "II"], 400)
+    )
+    path = proposed(tmp_path, save(tmp_path, frame.to_csv(index=False)))
+    spec, text = load_study(path).cohort, path.read_text("utf-8").replace("\n##", "")
+    assert (spec.covariates, spec.categorical) == (("size", "count", "bethesda"), ("count",))
+    assert (list(spec.ordinal), spec.columns) == (["bethesda"], {"patient_id": "record_id"})
+    for remark in (
+        "999 in size",
+        "bethesda gives the outcome away",
+        'foci (gives the outcome away: "none"',
+    ):
+        assert remark in text
