@@ -3,16 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from thyroflow.flows.commands.alerts import alerts
 from thyroflow.flows.commands.check import check
 from thyroflow.flows.commands.demo import demo
 from thyroflow.flows.commands.features import extract, tile
 from thyroflow.flows.commands.history import history
 from thyroflow.flows.commands.init import init
+from thyroflow.flows.commands.lifecycle import move, resume, retire
 from thyroflow.flows.commands.outcomes import outcomes
+from thyroflow.flows.commands.patients import forget, void
 from thyroflow.flows.commands.prune import prune
 from thyroflow.flows.commands.scoring import explain, score, score_inbox
 from thyroflow.flows.commands.serve import serve
 from thyroflow.flows.commands.status import status
+from thyroflow.flows.commands.users import add_user, change_user, issue_token, remove_user, users
 from thyroflow.flows.commands.versions import promote, retrain, rollback, train, validate
 from thyroflow.flows.context import Location, load_study, open_home
 from thyroflow.flows.terminal import say
@@ -25,16 +29,25 @@ __all__ = [
     "InputError",
     "ServiceError",
     "SettingsError",
+    "add_user",
+    "alerts",
+    "change_user",
     "check",
     "demo",
     "explain",
     "extract",
+    "forget",
     "history",
     "init",
+    "issue_token",
     "load_study",
+    "move",
     "outcomes",
     "promote",
     "prune",
+    "remove_user",
+    "resume",
+    "retire",
     "retrain",
     "rollback",
     "score",
@@ -44,7 +57,9 @@ __all__ = [
     "status",
     "tile",
     "train",
+    "users",
     "validate",
+    "void",
 ]
 
 
