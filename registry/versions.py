@@ -23,6 +23,7 @@ class TrainedBy(StrEnum):
     TRAIN = "train"
     RETRAIN = "retrain"
     IMPORT = "import"
+    EQUATION = "equation"
     RECALIBRATE = "recalibrate"
 
 

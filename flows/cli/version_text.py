@@ -71,6 +71,8 @@ def validated(result: ValidationResult, study: Path, cases: Path | None = None) 
 
     if result.promoted:
         then = next_step("serve", study)
+    elif not (result.cases.validation or result.cases.training or cases):
+        then = "Next: validate it on your own patients, or promote it with --override and a reason."
     elif cases and only_miscalibrated(result.checks):
         more = ["--separate-ids"] * result.separate_ids
         then = next_step("recalibrate", study, "--cases", cases, "--version", result.version, *more)

@@ -58,10 +58,10 @@ class Split:
 
 
 def lacks_cohort(context: StudyContext) -> bool:
-    """Whether the study's models all came from another site, and its table stayed there."""
+    """Whether the study's models all came from elsewhere, and it has no table of its own."""
     with context.read() as tx:
         causes = {version.cause for version in all_versions(tx)}
-    foreign = TrainedBy.IMPORT in causes and causes <= {TrainedBy.IMPORT, TrainedBy.RECALIBRATE}
+    foreign = bool(causes) and causes.isdisjoint({TrainedBy.TRAIN, TrainedBy.RETRAIN})
     return foreign and not context.study.cohort.table.exists()
 
 

@@ -13,6 +13,7 @@ from thyroflow.registry.promotion import Approval, DecisionKind, PromotionHistor
 from thyroflow.registry.study_events import study_events
 from thyroflow.registry.versions import (
     CohortSetAside,
+    TrainedBy,
     all_verdicts,
     all_versions,
     cohorts_set_aside,
@@ -53,9 +54,10 @@ def events(tx: StudyTransaction, home: Home) -> list[Event]:
 def _trainings(tx: StudyTransaction) -> Iterator[Event]:
     for row in all_versions(tx):
         detail = f"{row.learner} on {row.training_cases:,} cases"
+        entered = row.cause is TrainedBy.EQUATION
         yield Event(
             at=row.at,
-            kind=f"{row.cause.removesuffix('e')}ed",
+            kind="entered" if entered else f"{row.cause.removesuffix('e')}ed",
             version=row.number,
             detail=detail,
             user=row.user,

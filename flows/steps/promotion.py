@@ -82,7 +82,7 @@ def _compare_with_withdrawn(run: RunContext, number: int) -> None:
         withdrawn = promotion.PromotionHistory.of(tx).withdrawn
         if not withdrawn or withdrawn & same_model(tx, number) or find_version(tx, number).same_as:
             return
-        records = _relocated(run, Meaning.of_version(tx, number).cases[:_COMPARED_CASES])
+        records = relocated(run, Meaning.of_version(tx, number).cases[:_COMPARED_CASES])
     own = score_records(run, number, records)
     for other in sorted(withdrawn):
         if (
@@ -140,7 +140,7 @@ def _gate_again(
     """
     challenger = load_challenger(run, number)
     with run.read() as tx:
-        records = _relocated(run, judged_cases(tx, earlier))
+        records = relocated(run, judged_cases(tx, earlier))
     schema = challenger.scorer.schema
     extraction = Extraction(challenger.scorer.extractor, run.workers)
     cases = extraction.extract([extraction.recall(record, schema) for record in records])
@@ -166,7 +166,7 @@ def _gate_again(
     return gated.result
 
 
-def _relocated(run: RunContext, records: Sequence[CaseRecord]) -> list[CaseRecord]:
+def relocated(run: RunContext, records: Sequence[CaseRecord]) -> list[CaseRecord]:
     """With the cohort's paths of today, as its folder may have moved. Digests still must match."""
     files = {}
     with suppress(InputError):

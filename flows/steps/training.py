@@ -69,8 +69,11 @@ def register(
             stored = models.load(run.mlflow, run.name, number, mlflow_run.id, digest)
         except DamagedError:
             return math.inf
-        some = slice(_HEAVY_REPLAYS if stored.model.heavy else None)
-        return largest_change(risk[some], stored.score(cases[some], run.workers.predict).risks.risk)
+        if stored.model.heavy and len(cases) > _HEAVY_REPLAYS:
+            # A risk may depend on the other views in its table, so both score the same few.
+            cases = cases[:_HEAVY_REPLAYS]
+            risk = fitted.scorer.score(cases, run.workers.predict).risks.risk
+        return largest_change(risk, stored.score(cases, run.workers.predict).risks.risk)
 
     trained = {key for case in split.training for key in Identity.of(case).keys}
     return Challenger(

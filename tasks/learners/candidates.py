@@ -17,7 +17,8 @@ from thyroflow.tasks.evaluation.auc import fold_aucs
 BASE = "base"
 LEAD = 0.01
 """The least gain in mean AUC that is worth another model."""
-SIGNIFICANCE = 0.05
+SIGNIFICANCE = 0.2
+"""Two-sided, so one chance in ten. At 0.05, 200 patients forgo a lead of 0.1."""
 
 
 class Candidate(Options):

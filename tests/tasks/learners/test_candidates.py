@@ -75,7 +75,7 @@ def test_an_equation_competes_on_the_cases_that_it_covers():
     assert learner.added_columns() == ("noise_0", "signal", "age")
     assert learner.groups_column() == "site"
     assert learner.model_dump()["candidates"][3]["learner"]["cost"] == 1
-    fit = fitted("logistic", COHORT, repeats=5, candidates={"old": published})
+    fit = fitted("logistic", COHORT, repeats=5, seed=7, candidates={"old": published})
     assert fit.model.inputs == ("signal",)
 
 
