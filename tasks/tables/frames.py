@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.tables.cells import cell_of
-from thyroflow.tasks.tables.limits import check_bytes, check_shape
+from thyroflow.tasks.tables.limits import check_bytes, check_shape, check_spread
 from thyroflow.tasks.tables.raw_table import RawTable
 
 
@@ -28,8 +28,12 @@ def read_parquet(path: Path) -> RawTable:
     try:
         about = ParquetFile(pa.BufferReader(content)).metadata
         check_shape(path.name, about.num_rows, about.num_columns)
-        groups = (about.row_group(group) for group in range(about.num_row_groups))
+        groups = [about.row_group(group) for group in range(about.num_row_groups)]
         check_bytes(f"{path.name}, unpacked,", sum(group.total_byte_size for group in groups))
+        chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+        check_spread(
+            path.name, 0, sum(chunk.num_values for chunk in chunks)
+        )  # A cell may be a list.
         # As dictionaries, or a long text would be copied into every row that has it.
         leaves = [about.schema.column(at).path for at in range(about.num_columns)]
         file = ParquetFile(pa.BufferReader(content), read_dictionary=leaves)

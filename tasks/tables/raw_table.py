@@ -20,6 +20,7 @@ Row = tuple[int, list[str]]
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median)( ?:| ?\(.*\))?", re.I)
 _BELOW_SUMMARY = ("sd", "n", "count", "min", "max")
 """By themselves these could be a patient's initials or name."""
+_NO_UNIT = ("-", "–", "[-]", "(-)")
 _NO_ID = re.compile(r"\W*(units?|id|text|string|number|none)?\W*", re.I)
 
 
@@ -57,9 +58,10 @@ def units_row(rows: list[Row], ids: Collection[int]) -> dict[int, str]:
         return {}
     below = [cells for _, cells in rows[1:HEAD_ROWS]]
     return {
-        at: unit
+        at: known_unit(cell)
         for at, cell in enumerate(first)
-        if (unit := known_unit(cell)) and any(at < len(c) and quantity(c[at]) for c in below)
+        if (known_unit(cell) or cell in _NO_UNIT)
+        and any(at < len(cells) and quantity(cells[at]) for cells in below)
     }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from thyroflow.tasks.core.errors import InputError
-from thyroflow.tasks.core.text import header_key, listed, quoted
+from thyroflow.tasks.core.text import listed, matching, quoted
 from thyroflow.tasks.tables.text_table import Table
 
 
@@ -25,7 +25,8 @@ def joined_forms(table: Table, wanted: Collection[str]) -> Table:
     if len(forms) < 2:
         return table
     fields = [at for at in range(1, len(table.columns)) if at not in marks]
-    read = [at for at in fields if not wanted or header_key(table.headers[at]) in wanted]
+    named = {header for pattern in wanted or "*" for header in matching(pattern, table.headers)}
+    read = [at for at in fields if table.headers[at] in named]
     form = _form_of_cases(table, forms, read, strict=bool(wanted))
     cases, beside = forms.pop(form, []), defaultdict[str, list[int]](list)
     for name, rows in forms.items():

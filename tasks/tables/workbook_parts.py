@@ -34,7 +34,7 @@ def unpack(content: bytes, name: str) -> dict[str, bytes]:
     """Its XML parts by name, in the usual dialect even if it is Strict Open XML."""
     if content.startswith(_COMPOUND_FILE):
         raise unsupported(name, "has a password, which must be removed, or is an old .xls file")
-    if not content.startswith(b"PK"):
+    if content and not content.startswith(b"PK"):
         raise unsupported(name, "is in another format, whatever its name says")
     try:
         with zipfile.ZipFile(BytesIO(content)) as archive:

@@ -191,6 +191,7 @@ def test_a_row_of_units(tmp_path, name, first):
     cohort = cohort_of(tmp_path, table, name=name)
     assert essence(cohort.cases) == essence(cohort_of(tmp_path).cases)
     assert cohort.schema.units == {"age": "years", "tsh": "mU/L"}
+    assert len(later(tmp_path, [HEADER, [first, "-", None, "-", None, None], *ROWS])) == 5
     other = save(tmp_path, [HEADER, [first, "months"], *ROWS], "new.xlsx")
     message = refusal(read_cases, other, cohort.schema, Clinical(), outcome=False)
     assert "column age is in months, and the study has it in years" in message
@@ -242,6 +243,14 @@ def test_a_text_that_parquet_stores_once_counts_for_each_cell(tmp_path, monkeypa
     monkeypatch.setattr(limits, "MAX_BYTES", 100_000)
     frame = pd.DataFrame({"patient_id": range(500), "remark": "x" * 1000})
     assert "unpacked, has 50" in refusal(
+        read_table, save(tmp_path, frame.to_parquet(), "t.parquet")
+    )
+
+
+def test_lists_in_parquet_count_by_their_items(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PLACES", 1000)
+    frame = pd.DataFrame({"patient_id": [1], "zeros": [[0] * 2000]})
+    assert "2,001 or more cells" in refusal(
         read_table, save(tmp_path, frame.to_parquet(), "t.parquet")
     )
 
