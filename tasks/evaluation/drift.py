@@ -1,7 +1,8 @@
 """What has moved between a version's training data and the cases of the last nights.
 
-Something has drifted when its shift is above half a training SD and its Bonferroni p is under
-0.001. Both tests below compare two samples, since a small training set is itself off by chance.
+Something has drifted when it has moved by half a training SD, or its spread by a factor of 1.4,
+with a Bonferroni p under 0.001. The tests compare two samples, since a small training set is
+itself off by chance.
 """
 
 import math
@@ -17,6 +18,7 @@ from thyroflow.tasks.evaluation.estimate import two_sided_p
 from thyroflow.tasks.evaluation.profile import CategoryProfile, NumberProfile, Profile
 
 MIN_SHIFT = 0.5
+MIN_SPREAD_RATIO = 1.4
 MAX_P = 0.001
 
 
@@ -25,7 +27,7 @@ class Drift:
     name: str
     """A column, "risk" or "rejected cases"."""
     shift: float
-    """In training SDs; negative for a fall."""
+    """In training SDs; negative for a fall. For a change in spread, the change of the SD."""
     p: float
     """After Bonferroni's correction."""
     sentence: str
@@ -97,12 +99,16 @@ def _number(
     if not (column.count and len(values)):
         return
     bins = column.binned(values)
-    yield _ranks(name, column, values, bins, worth)
+    moved = _ranks(name, column, values, bins, worth)
+    yield moved
     # Ranks say little where most cases share one value, as in a 0/1 column.
     if (common := column.tied_with(column.median)) >= column.count / 2:
         now = (int((values == column.median).sum()), len(values))
         subject = f"The share of cases with {name} = {column.median:.4g}"
         yield _share(name, subject, (common, column.count), now, worth)
+    else:
+        # Values that have moved crowd into the outer bins, which then hide their spread.
+        yield None if moved else _spread(name, column, values, bins, worth)
 
 
 def _ranks(
@@ -112,11 +118,6 @@ def _ranks(
     shift = float(bins @ column.normal_scores) / len(values)
     if abs(shift) <= MIN_SHIFT:
         return None
-    before = np.array(column.bins)
-    above = float(bins @ (before.cumsum() - before / 2)) / (column.count * len(values))
-    trained, seen = column.count / worth.training, len(values) / worth.recent
-    # Ties only lower the variance, so leaving them out is safe.
-    error = math.sqrt((trained + seen + 1) / (12 * trained * seen))
     summary, now, was = "median", np.median(values), column.median
     if now == was:
         summary, now, was = "mean", values.mean(), column.mean
@@ -124,7 +125,34 @@ def _ranks(
         f"{'The risk' if name == 'risk' else name} has {'risen' if shift > 0 else 'fallen'} by "
         f"{abs(shift):.1f} training SDs: its {summary} is {now:.4g}, against {was:.4g} in training."
     )
-    return Drift(name, shift, two_sided_p((above - 0.5) / error), sentence)
+    return Drift(name, shift, _mann_whitney(np.array(column.bins), bins, worth), sentence)
+
+
+def _spread(
+    name: str, column: NumberProfile, values: Floats, bins: Ints, worth: _Worth
+) -> Drift | None:
+    """The SD of the normal scores, and the same test on their distances from the middle."""
+    scores = column.normal_scores
+    ratio = math.sqrt(bins @ (scores - bins @ scores / len(values)) ** 2 / len(values))
+    if 1 / MIN_SPREAD_RATIO <= ratio <= MIN_SPREAD_RATIO:
+        return None
+    outwards = np.argsort(np.abs(scores), kind="stable")
+    p = _mann_whitney(np.array(column.bins)[outwards], bins[outwards], worth)
+    low, high = np.quantile(values, [0.05, 0.95])
+    sentence = (
+        f"The spread of {'the risk' if name == 'risk' else name} has "
+        f"{'widened' if ratio > 1 else 'narrowed'}: nine in ten cases lie from {low:.4g} to "
+        f"{high:.4g}, against {column.quantiles[1]:.4g} to {column.quantiles[-2]:.4g} in training."
+    )
+    return Drift(name, ratio - 1, p, sentence)
+
+
+def _mann_whitney(before: Ints, now: Ints, worth: _Worth) -> float:
+    """The two-sided p of two samples that are counted in the same rising bins."""
+    above = float(now @ (before.cumsum() - before / 2)) / (before.sum() * now.sum())
+    trained, seen = before.sum() / worth.training, now.sum() / worth.recent
+    # Ties only lower the variance, so leaving them out is safe.
+    return two_sided_p((above - 0.5) / math.sqrt((trained + seen + 1) / (12 * trained * seen)))
 
 
 def _share(

@@ -48,6 +48,13 @@ def test_a_shift_is_named_and_measured_worst_first():
     assert np.log(age.p) == approx(np.log(mannwhitneyu(recent.age, cases(0).age).pvalue), rel=0.1)
 
 
+@pytest.mark.parametrize(("factor", "word"), [(2, "widened"), (0.5, "narrowed"), (1.2, None)])
+def test_a_change_in_spread_alone_is_drift(factor, word):
+    found = drifts(RECENT.assign(age=50 + factor * (RECENT.age - 50)))
+    expected = [f"The spread of age has {word}"] if word else []
+    assert [drift.sentence.partition(":")[0] for drift in found] == expected
+
+
 def test_a_sure_but_small_shift_is_no_drift():
     profile = Profile.of(cases(0, 5000), RISK, 0)
     recent = cases(1, 5000).eval("age = age + 3")
