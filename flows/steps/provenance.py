@@ -9,7 +9,7 @@ from pathlib import Path
 
 from thyroflow.flows.context import StudyContext
 from thyroflow.tasks.core.options import Options
-from thyroflow.tasks.networks.weights import _FILE, NONE, _download
+from thyroflow.tasks.networks.weights import NONE, weights_file
 from thyroflow.tasks.patches.learner import PatchNetwork
 
 _PACKAGES = ("thyroflow", "numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "mlflow")
@@ -50,7 +50,7 @@ def recipe_of(settings: dict[str, str]) -> dict[str, str]:
 
 def weights_revision(source: str) -> str:
     """The digest of a folder's weights, or the revision that the hub's cache names them by."""
-    file = Path(source) / _FILE if Path(source).is_absolute() else _download(source)
+    file = weights_file(source)
     if not Path(source).is_absolute():
         return file.parent.name
     try:

@@ -19,6 +19,10 @@ _FILE = "model.safetensors"
 _OPTION = "weights under [model]"
 
 
+def weights_file(source: str) -> Path:
+    return Path(source) / _FILE if Path(source).is_absolute() else _download(source)
+
+
 def pretrained(backbone: Backbone, source: str) -> Encoder:
     """`source` is a folder's absolute path or a name on the hub; both hold `model.safetensors`."""
     from safetensors import SafetensorError
@@ -26,7 +30,7 @@ def pretrained(backbone: Backbone, source: str) -> Encoder:
 
     from thyroflow.tasks.networks.backbones import encoder_layers, weights_of
 
-    path = Path(source) / _FILE if Path(source).is_absolute() else _download(source)
+    path = weights_file(source)
     try:
         stored = load_file(path)
     except (FileNotFoundError, PermissionError, SafetensorError) as error:
