@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
@@ -16,7 +16,7 @@ from thyroflow.infra.execution import WorkerFailure
 from thyroflow.registry.files import digest_files, locate_files
 from thyroflow.registry.records import CaseRecord
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.case_errors import case_errors
+from thyroflow.tasks.core.case_errors import Fault, case_errors
 from thyroflow.tasks.core.errors import CaseError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor, Features, Overlay, Part
 from thyroflow.tasks.tables.cases import case_from_cells
@@ -25,13 +25,16 @@ from thyroflow.tasks.tables.schema import TableSchema
 _GONE = "Its files are gone, or have changed, since it was recorded."
 _READERS = 4
 
-Extracted = Features | CaseError | WorkerFailure
+Extracted = Features | CaseError | Fault | WorkerFailure
 
 
 @dataclass(frozen=True)
 class Extraction:
     extractor: Extractor
     workers: Workers
+    faults_wait: bool = False
+    """For the nightly run. Any other command stops, so that no cohort shrinks through our bug."""
+    _traces: set[str] = field(default_factory=set, init=False, compare=False)
 
     @cached_property
     def cache(self) -> FeatureCache:
@@ -50,8 +53,8 @@ class Extraction:
         try:
             with case_errors(ServiceError):
                 return replace(case, located=locate_files(self.extractor, case))
-        except CaseError as error:
-            return _with_result(case, error)
+        except (CaseError, Fault) as error:
+            return self._with_result(case, error)
 
     def digest(self, located: Sequence[Case]) -> list[Case]:
         """Rejected rows too, since their images still link patients."""
@@ -82,7 +85,7 @@ class Extraction:
         done: dict[str, Extracted] = {key: f for key in items if (f := self.cache.get(key))}
         new = [item for key, item in items.items() if key not in done]
         done |= self._on_workers(new)
-        cases = [_with_result(c, done[str(c.cache_key)]) if c.located else c for c in cases]
+        cases = [self._with_result(c, done[str(c.cache_key)]) if c.located else c for c in cases]
         rejected = sum(case.problem is not None for case in cases)
         log(f"{len(cases):,} cases: {len(new):,} newly extracted, {rejected:,} rejected.")
         return cases
@@ -93,8 +96,10 @@ class Extraction:
         items = [item for case in cases if (item := _item(case))]
         job = ExtractionJob(self.extractor, self.cache)
         drawn = iter(self.workers.map("Drawing", on_worker.draw, job, items))
-        results = (next(drawn) if case.located else () for case in cases)
-        return [() if isinstance(each, CaseError | WorkerFailure) else each for each in results]
+        results = [next(drawn) if case.located else () for case in cases]
+        for fault in (each for each in results if isinstance(each, Fault)):
+            self._report(fault)
+        return [each if isinstance(each, Sequence) else () for each in results]
 
     def _digest(self, case: Case) -> Case:
         if case.located is None:
@@ -102,8 +107,8 @@ class Extraction:
         try:
             with case_errors(ServiceError):
                 case = self._with_digests(case, digest_files(case.located, self.cache.store))
-        except CaseError as error:
-            case = _with_result(case, error)
+        except (CaseError, Fault) as error:
+            case = self._with_result(case, error)
         return replace(case, located=None) if case.problem else case
 
     def _with_digests(self, case: Case, digests: Mapping[str, str]) -> Case:
@@ -112,6 +117,28 @@ class Extraction:
             case, digests=digests, images=tuple(digests[c] for c in images if c in digests)
         )
         return replace(case, cache_key=cache_key(self.extractor, case))
+
+    def _with_result(self, case: Case, result: Extracted) -> Case:
+        if case.problem:
+            return case
+        if isinstance(result, Features):
+            return replace(case, features=result)
+        if isinstance(result, WorkerFailure):
+            problem = f"The case {result.reason}, also when it was tried alone."
+            return case.rejected(problem, ReasonCode.WORKER_FAILURE)
+        if isinstance(result, Fault):
+            self._report(result)
+            return case.rejected(str(result), ReasonCode.FAULT)
+        return case.rejected(str(result), result.code)
+
+    def _report(self, fault: Fault) -> None:
+        if fault.trace not in self._traces:
+            self._traces.add(fault.trace)
+            log(fault.trace)
+        if not self.faults_wait:
+            # A worker's frames reach the home's log only as a note.
+            fault.add_note(fault.trace)
+            raise fault
 
     def _on_workers(self, items: Sequence[ExtractionItem]) -> dict[str, Extracted]:
         if not items:
@@ -142,14 +169,3 @@ class Extraction:
 
 def _item(case: Case) -> ExtractionItem | None:
     return ExtractionItem(str(case.cache_key), case.located) if case.located else None
-
-
-def _with_result(case: Case, result: Extracted) -> Case:
-    if case.problem:
-        return case
-    if isinstance(result, Features):
-        return replace(case, features=result)
-    if isinstance(result, WorkerFailure):
-        problem = f"The case {result.reason}, also when it was tried alone."
-        return case.rejected(problem, ReasonCode.WORKER_FAILURE)
-    return case.rejected(str(result), result.code)

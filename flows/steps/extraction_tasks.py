@@ -8,11 +8,12 @@ from thyroflow.flows.steps.feature_cache import FeatureCache
 from thyroflow.infra.errors import ServiceError
 from thyroflow.registry.files import fetch_files, require_unchanged
 from thyroflow.tasks.core.case import CaseFiles
-from thyroflow.tasks.core.case_errors import case_errors
+from thyroflow.tasks.core.case_errors import Fault, case_errors
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.core.extractor import Extractor, Features, Overlay, Part
 
 R = TypeVar("R")
+Failed = CaseError | Fault
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class ExtractionItem:
     files: CaseFiles
 
 
-def extract_or_plan(job: ExtractionJob, item: ExtractionItem) -> Features | list[Part] | CaseError:
+def extract_or_plan(job: ExtractionJob, item: ExtractionItem) -> Features | list[Part] | Failed:
     """Finish a case of one part. Of any other, return the plan, for the parts to be shared out."""
 
     def work() -> Features | list[Part]:
@@ -41,7 +42,7 @@ def extract_or_plan(job: ExtractionJob, item: ExtractionItem) -> Features | list
     return job.cache.put(item.key, found) if isinstance(found, Features) else found
 
 
-def measure_part(job: ExtractionJob, work: tuple[ExtractionItem, Part]) -> Features | CaseError:
+def measure_part(job: ExtractionJob, work: tuple[ExtractionItem, Part]) -> Features | Failed:
     item, part = work
     if cached := job.cache.get(item.key, part):
         return cached
@@ -51,22 +52,24 @@ def measure_part(job: ExtractionJob, work: tuple[ExtractionItem, Part]) -> Featu
 
 def combine(
     job: ExtractionJob, work: tuple[ExtractionItem, Sequence[Features]]
-) -> Features | CaseError:
+) -> Features | Failed:
     item, parts = work
     found = _read(item, lambda: job.extractor.combine(parts))
     return job.cache.put(item.key, found) if isinstance(found, Features) else found
 
 
-def draw(job: ExtractionJob, item: ExtractionItem) -> Sequence[Overlay] | CaseError:
+def draw(job: ExtractionJob, item: ExtractionItem) -> Sequence[Overlay] | Failed:
     features = job.cache.get(item.key) or Features()
     return _read(item, lambda: job.extractor.draw(fetch_files(item.files), features))
 
 
-def _read(item: ExtractionItem, work: Callable[[], R]) -> R | CaseError:
+def _read(item: ExtractionItem, work: Callable[[], R]) -> R | Failed:
     try:
         with case_errors(ServiceError):
             found = work()
             require_unchanged(item.files)
     except CaseError as error:
         return CaseError(str(error), error.code)
+    except Fault as fault:
+        return Fault(fault.trace)
     return found
