@@ -100,8 +100,8 @@ class Extractor(Options):
     def check_columns(self, present: Collection[str]) -> None:
         """Raise `InputError` where a table needs one of several optional columns and has none."""
 
-    def settled(self, present: Collection[str]) -> Self:
-        """With the options resolved that depend on which file columns a cohort fills."""
+    def settled(self, filled: Mapping[str, int]) -> Self:
+        """With the options resolved that depend on how many cases fill each file column."""
         return self
 
     def companions(self, path: Path) -> Sequence[Path]:

@@ -21,25 +21,6 @@ _REGION_PIXELS = 4096**2
 """Of all the patches of a full region together."""
 
 
-class CoveringGrid(PatchGrid):
-    """Goes on to the right and bottom edges, with padding.
-
-    Stopping at the last whole patch would lose up to half of a small picture.
-    """
-
-    def boxes(self, bounds: Box, core: Box) -> list[Box]:
-        sliver = self.patch_px // 16
-        padded = [
-            size + max(0, self.stride_px - 1 - sliver) if size > self.patch_px else size
-            for size in bounds[2:]
-        ]
-        reach = [
-            far if edge >= size else edge
-            for edge, size, far in zip(core[2:], bounds[2:], padded, strict=True)
-        ]
-        return super().boxes(Box(0, 0, *padded), Box(core.left, core.top, *reach))
-
-
 def regions_of(view: CaseView, picture: int, grid: PatchGrid) -> list[Region]:
     side = grid.stride_px * int(_REGION_PIXELS**0.5 // grid.patch_px)
     if view.slide is not None:

@@ -1,6 +1,6 @@
 """Cuts a case's colour picture and refractive index into patches on one grid."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
@@ -76,9 +76,9 @@ class CellPatches(Extractor):
                 "or both, or give their headers under [cohort.columns]."
             )
 
-    def settled(self, present: Collection[str]) -> Self:
-        """With `modalities` fixed to those of a cohort whose cases fill the columns `present`."""
-        found = tuple(modality for modality in MODALITIES if COLUMNS[modality] in present)
+    def settled(self, filled: Mapping[str, int]) -> Self:
+        """With `modalities` fixed to those that any case of the cohort has."""
+        found = tuple(modality for modality in MODALITIES if COLUMNS[modality] in filled)
         return self.model_copy(update={"modalities": self.modalities or found or None})
 
     def companions(self, path: Path) -> Sequence[Path]:
@@ -88,9 +88,11 @@ class CellPatches(Extractor):
 
     @property
     def _grid(self) -> "PatchGrid":
-        from thyroflow.tasks.patches.cutting import CoveringGrid
+        from thyroflow.tasks.slides.patches import CoveringGrid
 
-        return CoveringGrid(self.patch_px, self.stride_px or self.patch_px // 2)
+        # Stopping at the last whole patch would lose up to half of a small picture.
+        stride_px = self.stride_px or self.patch_px // 2
+        return CoveringGrid(self.patch_px, stride_px, sliver_px=self.patch_px // 16)
 
     def _pairs(self, inputs: Inputs) -> list[tuple[Path | None, Path | None]]:
         """The colour picture and the refractive index of each of the case's fields."""

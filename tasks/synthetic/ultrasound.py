@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.synthetic import Demo
+from thyroflow.tasks.ultrasound.extractor import BOX
 
 HEIGHT_MM, WIDTH_MM = 30.0, 32.0
 MUSCLE_MM = (2.0, 5.0)
@@ -124,7 +125,6 @@ def generate(folder: Path, patients: int, seed: int) -> pd.DataFrame:
         scan = render(_phantom(rng, malignant), pixel_mm)
         pictures = {
             "image": with_callipers(scan) if rng.random() < 0.3 else scan.grey,
-            "mask": scan.nodule,
             "thyroid_mask": scan.gland,
             "muscle_mask": scan.muscle,
         }
@@ -136,6 +136,7 @@ def generate(folder: Path, patients: int, seed: int) -> pd.DataFrame:
                 "case_id": name,
                 "patient_id": f"patient-{name}",
                 **paths,
+                **dict(zip(BOX, Image.fromarray(scan.nodule).getbbox() or (), strict=True)),
                 "pixel_mm": pixel_mm,
                 "age": int(np.clip(rng.normal(52 - 5 * malignant, 12), 18, 90)),
                 "sex": "F" if rng.random() < 0.75 else "M",

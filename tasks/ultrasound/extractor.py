@@ -1,12 +1,13 @@
 """The columns and options of `ultrasound-radiomics`. It imports no imaging library until used."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictInt, model_validator
 
-from thyroflow.tasks.core.errors import CaseError, InputError
+from thyroflow.tasks.core.errors import CaseError, InputError, ReasonCode
 from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
 
 if TYPE_CHECKING:
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 BOX = ("xmin", "ymin", "xmax", "ymax")
 MIN_PIXEL_MM, MAX_PIXEL_MM = 0.01, 1.0
+_NEEDS_MASK = (
+    "The nodule has only a box, and the model is for traced outlines, whose features differ. "
+    'Draw a mask, or train with outline = "box" under [features].'
+)
 
 
 class UltrasoundRadiomics(Extractor):
@@ -29,8 +34,10 @@ class UltrasoundRadiomics(Extractor):
     """A pixel's width, for cases with neither a pixel_mm cell nor a DICOM region."""
     working_mm: float = Field(0.1, ge=0.03, le=0.5)
     """The pixel size to which pictures with a scale are brought, so that their textures compare."""
-    label: int | None = Field(None, ge=1)
-    """The nodule's value in a mask that has several."""
+    label: Annotated[StrictInt, Field(ge=1)] | str | None = None
+    """The nodule's value or name in a mask that has several."""
+    outline: Literal["box", "mask"] | None = None
+    """With "box" a mask counts as its box, and "mask" takes no box. By default, as most cases."""
     bin_width: float = Field(16.0, ge=1, le=128)
     """The width of a grey level in the radiomics features, on the scale of 0 to 255."""
 
@@ -54,6 +61,21 @@ class UltrasoundRadiomics(Extractor):
                 f"There is no column mask, and no {', '.join(missing)} for a box. Add one or the "
                 "other, or name your headers under [cohort.columns]."
             )
+
+    def settled(self, filled: Mapping[str, int]) -> Self:
+        """A box and a mask of one nodule give different features, so a model meets one kind."""
+        most = "mask" if 2 * filled.get("mask", 0) > filled.get("image", 0) else "box"
+        return self.model_copy(update={"outline": self.outline or most})
+
+    def signature(self, revision: int) -> tuple[str, int, dict[str, Any]]:
+        """The first revision had no `outline`, and its keys must still be found."""
+        own = self.model_copy(update={"outline": None}) if revision == 1 else self
+        return Extractor.signature(own, revision)
+
+    def companions(self, path: Path) -> Sequence[Path]:
+        from thyroflow.tasks.images.scans import companions
+
+        return companions(path)
 
     def measure(self, inputs: Inputs, part: Part) -> Features:
         case = self._read_case(inputs)
@@ -88,17 +110,25 @@ class UltrasoundRadiomics(Extractor):
         return UltrasoundCase(scan, nodule, roi, gland, muscle)
 
     def _nodule(self, inputs: Inputs, scan: "Scan") -> "Nodule":
-        from thyroflow.tasks.images.ultrasound_masks import read_mask
-        from thyroflow.tasks.ultrasound.outline import from_box, from_mask
+        from thyroflow.tasks.images.ultrasound_masks import read_outline
+        from thyroflow.tasks.ultrasound.outline import boxed, from_box, from_mask
 
         if path := inputs.files.get("mask"):
             with _column("mask"):
-                return from_mask(read_mask(path, scan, self.label), path.name)
-        if missing := [name for name in BOX if name not in inputs.numbers]:
+                drawn = read_outline(path, scan, self.label)
+                if not isinstance(drawn, tuple):
+                    nodule = from_mask(drawn, path.name)
+                    return boxed(nodule) if self.outline == "box" else nodule
+        elif missing := [name for name in BOX if name not in inputs.numbers]:
             raise CaseError(
                 f"There is no mask, and the box lacks {', '.join(missing)}. Fill in one of them."
             )
-        return from_box(tuple(inputs.numbers[name] for name in BOX), scan.shape)
+        else:
+            xmin, ymin, xmax, ymax = (inputs.numbers[name] for name in BOX)
+            drawn = xmin, ymin, xmax, ymax
+        if self.outline == "mask":
+            raise CaseError(_NEEDS_MASK, ReasonCode.NEEDS_MASK)
+        return from_box(drawn, scan.shape)
 
     def _pixel_mm(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> tuple[float, float]:
         """(y, x)"""
@@ -127,4 +157,4 @@ def _column(name: str) -> Iterator[None]:
     try:
         yield
     except CaseError as error:
-        raise CaseError(f"column {name}: {error}") from None
+        raise CaseError(f"column {name}: {error}", error.code) from None

@@ -1,6 +1,6 @@
 """A nodule as the user gave it, by a mask or a box: its pixels and the line around them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -78,6 +78,13 @@ def from_mask(mask: Bools, name: str) -> Nodule:
     notes = (f"The mask has {pieces} separate outlines; the largest was measured.",)
     outline = evenly_spaced(line) + np.array([rows.start, columns.start]) - 2
     return Nodule(largest, outline, notes if pieces > 1 else ())
+
+
+def boxed(nodule: Nodule) -> Nodule:
+    """The nodule as if just its box had been drawn."""
+    rows, columns = bounds(nodule.mask)
+    box = columns.start, rows.start, columns.stop, rows.stop
+    return replace(from_box(box, nodule.mask.shape), notes=nodule.notes)
 
 
 def check_size(named: str, sides: Floats, unit: str) -> None:

@@ -265,9 +265,11 @@ def test_a_case_that_lacks_a_modality_of_the_study_is_rejected(tmp_path):
         cut({})
     with pytest.raises(InputError, match="no column image"):
         CellPatches().check_columns(["um_per_px"])
-    settled = CellPatches().settled(["ri", "um_per_px"])
+    settled = CellPatches().settled({"ri": 9})
     assert [column.name for column in settled.columns() if column.required] == ["ri"]
-    assert CellPatches(modalities=["colour"]).settled(["image", "ri"]).modalities == ("colour",)
+    assert CellPatches(modalities=["colour"]).settled({"image": 9, "ri": 9}).modalities == (
+        "colour",
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.evaluation.auc import auc_interval
 from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.synthetic import demo_of
-from thyroflow.tasks.ultrasound.extractor import UltrasoundRadiomics
+from thyroflow.tasks.ultrasound.extractor import BOX, UltrasoundRadiomics
 
 DEMO = demo_of("ultrasound-radiomics")
-FILES = ["image", "mask", "thyroid_mask", "muscle_mask"]
+FILES = ["image", "thyroid_mask", "muscle_mask"]
 
 
 def test_a_seed_fixes_the_cohort_and_two_seeds_share_nothing(tmp_path):
@@ -31,7 +31,10 @@ def test_the_demo_cohort_can_be_learnt(tmp_path):
     features = pd.DataFrame(
         UltrasoundRadiomics()
         .extract(
-            Inputs({name: tmp_path / row[name] for name in FILES}, {"pixel_mm": row["pixel_mm"]})
+            Inputs(
+                {name: tmp_path / row[name] for name in FILES},
+                {n: row[n] for n in (*BOX, "pixel_mm")},
+            )
         )
         .values
         for row in table.to_dict("records")

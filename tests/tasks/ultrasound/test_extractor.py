@@ -66,6 +66,23 @@ def test_a_box_stands_for_its_ellipse(tmp_path):
         assert boxed[name] == pytest.approx(masked[name], rel=0.005)
 
 
+def test_a_model_of_boxes_reduces_a_mask_and_a_model_of_masks_takes_no_box(tmp_path):
+    of_boxes, of_masks = (IN_PIXELS.settled({"image": 9, "mask": count}) for count in (4, 5))
+    lobed = render(Phantom(lobulation=0.15))
+    rows, columns = np.nonzero(lobed.nodule)
+    box = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+    boxed, traced = (
+        case(tmp_path, image=lobed.grey, **drawn)
+        for drawn in ({"box": box}, {"mask": lobed.nodule})
+    )
+    np.testing.assert_equal(of_boxes.extract(traced).values, of_boxes.extract(boxed).values)
+    assert of_masks.extract(traced).values["margin_lobules"] == 5
+    with pytest.raises(CaseError, match="only a box") as refused:
+        of_masks.extract(boxed)
+    assert refused.value.code.abstains
+    assert of_boxes.settled({"image": 9, "mask": 9}).outline == "box"
+
+
 def test_a_box_over_the_edge_is_clipped(tmp_path):
     image = SCAN.grey[:, :210].copy()
     over = IN_PIXELS.extract(case(tmp_path, box=(110, 100, 211, 180), image=image))
