@@ -1,7 +1,7 @@
 """The cluster, for work on single cases."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,23 +41,18 @@ class Workers:
             )
 
     def predict(self, model: Model, data: Dataset) -> Risks:
-        """A case that crashes its worker gets no risk, and the rest of its batch do."""
+        """A case that crashes its worker is `lost`, and the rest of its batch get a risk."""
         if not model.heavy:
             return model.predict(data)
-        risk, compared = np.full(len(data), np.nan), {}
-        rows = np.arange(len(data))
+        rows, parts = np.arange(len(data)), []
         for size in (_CASES_PER_BATCH, 1):
             batches = [rows[start : start + size] for start in range(0, len(rows), size)]
             found = self.map("Scoring", _predict, model, [data.take(b) for b in batches], gpu=True)
             for batch, risks in zip(batches, found, strict=True):
                 if not isinstance(risks, WorkerFailure):
                     rows = np.setdiff1d(rows, batch)
-                    risk[batch] = risks.risk
-                    for name, values in risks.compared.items():
-                        if name not in compared:
-                            compared[name] = np.full(len(data), np.nan)
-                        compared[name][batch] = values
-        return Risks(risk, compared)
+                    parts.append((batch, risks))
+        return replace(Risks.joined(len(data), parts), lost=np.isin(np.arange(len(data)), rows))
 
 
 def _predict(model: Model, data: Dataset) -> Risks:

@@ -1,6 +1,6 @@
 """A version at work on new cases: scoring them, and seeing whether they have drifted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,13 +17,15 @@ from thyroflow.flows.steps.alerting import listed_alerts
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.promotion import require_present_extractor
 from thyroflow.registry.alerts import AlertKind, set_alerts
-from thyroflow.registry.identity import link
+from thyroflow.registry.identity import Identity, IdentityKey, link, seen_in
 from thyroflow.registry.promotion import challenger
 from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.runs import RunRecord, set_drift
 from thyroflow.registry.scores import Channel, add_scores, recent_scores
 from thyroflow.registry.snapshots import InputSnapshot
+from thyroflow.registry.versions import trained_on
 from thyroflow.tasks.core.case import Case, Origin
+from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.evaluation.drift import find_drift
 from thyroflow.tasks.scoring.feature_table import columns_read, covariate_table, feature_table
 from thyroflow.tasks.scoring.score import Score, Status, count_by_status, score_table, with_version
@@ -42,6 +44,7 @@ class LoadedVersion:
     scorer: Scorer
     schema: TableSchema
     extraction: Extraction
+    trained: Collection[IdentityKey]
 
     @property
     def rules(self) -> list[str]:
@@ -69,7 +72,10 @@ def load_version(run: RunContext, number: int) -> LoadedVersion:
     """Load a version from MLflow, and check its files."""
     scorer = run.load_scorer(number)
     extraction = Extraction(scorer.extractor, run.urgent_workers)
-    return LoadedVersion(number, scorer, scoring_schema(scorer.schema, run.study), extraction)
+    with run.read() as tx:
+        trained = trained_on(tx, number)
+    schema = scoring_schema(scorer.schema, run.study)
+    return LoadedVersion(number, scorer, schema, extraction, trained)
 
 
 def load_for_scoring(run: RunContext, number: int) -> LoadedVersion:
@@ -84,7 +90,11 @@ def score_cases(version: LoadedVersion, cases: Sequence[Case]) -> Scored:
     scores = version.scorer.score(cases, version.extraction.workers.predict).scores
     counts = ", ".join(f"{count:,} {status}" for status, count in count_by_status(scores).items())
     log(f"Version {version.number}: {counts}.")
-    return list(zip(cases, scores, strict=True))
+    seen = seen_in([Identity(case.patient_id, case.images) for case in cases], version.trained)
+    return [
+        (case, replace(score, trained_on=known))
+        for case, score, known in zip(cases, scores, seen, strict=True)
+    ]
 
 
 def output_table(run: RunContext, record: RunRecord, scores: Sequence[Score]) -> pd.DataFrame:
@@ -140,7 +150,11 @@ def record_drift(run: RunContext, version: LoadedVersion, record: RunRecord) -> 
     with run.read() as tx:
         # Ineligible cases were not trained on either, so they say nothing about drift.
         rows = [row for row in recent_scores(tx, version.number, **_DRIFT_WINDOW) if row.eligible]
-    used, manifest = [row for row in rows if row.status != Status.REJECTED], version.scorer.manifest
+    # A box for a model of masks was not measured either.
+    used = [
+        r for r in rows if r.status != Status.REJECTED and r.reason_code != ReasonCode.NEEDS_MASK
+    ]
+    manifest = version.scorer.manifest
     values = [row.features for row in used]
     tables = [covariate_table(values, version.schema), feature_table(values, manifest.features)]
     drifts = find_drift(

@@ -31,6 +31,8 @@ class Dataset:
     arrays: tuple[tuple[Arrays, ...], ...] | None = None
     """Each case's arrays, where the extractor keeps any."""
     strata: Texts | None = None
+    grades: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The categories of each ordinal column, from the lowest risk up."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -33,6 +33,20 @@ class ReasonCode(StrEnum):
         return self in (self.INVALID_ROW, self.REUSED_CASE_ID, self.OUTSIDE_ROOTS)
 
     @property
+    def abstains(self) -> bool:
+        """Whether the input is sound, and it is the model that does not cover the case."""
+        return self in (
+            self.INELIGIBLE,
+            self.UNSERVED_STRATUM,
+            self.OUTSIDE_TRAINING,
+            self.RARE_CATEGORY,
+            self.UNFAMILIAR,
+            self.NEEDS_MASK,
+            self.TABLE_FAULT,
+            self.NO_PREDICTION,
+        )
+
+    @property
     def waits(self) -> bool:
         """Whether the nightly run leaves the case to the next run instead of rejecting it."""
         return self in (self.FILES_CHANGED, self.UNMOUNTED, self.FAULT)

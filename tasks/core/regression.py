@@ -59,6 +59,15 @@ def fit_logistic(x: Floats, outcome: Bools | Floats, ridge: float = 1.0) -> Floa
     return beta
 
 
+def fit_rising(x: Floats, outcome: Bools, rising: Bools) -> Floats:
+    """`fit_logistic`, with 0 for any term marked `rising` whose coefficient would be negative."""
+    beta = fit_logistic(x, outcome)
+    if (falling := rising & (beta[1:] < 0)).any():
+        worst = np.arange(len(rising)) == np.where(falling, beta[1:], 0).argmin()
+        return fit_rising(np.where(worst, 0, x), outcome, rising & ~worst)
+    return beta
+
+
 class _TallStep:
     def __init__(self, x: Floats, ridge: float) -> None:
         self.x = with_ones(x)

@@ -1,7 +1,7 @@
 """A table as one matrix of numbers, made once so that a thousand folds need no pandas."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,9 +11,15 @@ from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.tables.limits import MAX_CATEGORIES
 
+MIN_CATEGORY_PATIENTS = 5
+"""With fewer, a category's risk is mostly the penalty's guess."""
+
+Categories = Mapping[str, tuple[str, ...]]
+"""By column."""
+
 
 class Term(NamedTuple):
-    """A column of numbers, or the indicator of one category of a column."""
+    """A column of numbers or of grades, or the indicator of one category of a column."""
 
     column: str
     level: str | None = None
@@ -23,14 +29,19 @@ class Term(NamedTuple):
         return self.column if self.level is None else f"{self.column}={self.level}"
 
 
-def encode(table: pd.DataFrame, terms: Sequence[Term]) -> Floats:
-    """(cases, terms) in the table's own units, NaN for a blank."""
+def encode(table: pd.DataFrame, terms: Sequence[Term], grades: Categories) -> Floats:
+    """(cases, terms) in the table's own units, NaN for a blank. Grades count from 0."""
     values = np.empty((len(table), len(terms)))
-    numbers = [at for at, term in enumerate(terms) if term.level is None]
+    numbers = [
+        at for at, (column, level) in enumerate(terms) if level is None and column not in grades
+    ]
     values[:, numbers] = table[[terms[at].column for at in numbers]].to_numpy(dtype=np.float64)
     for at, (column, level) in enumerate(terms):
         if level is not None:
             values[:, at] = np.where(table[column].isna(), np.nan, is_among(table[column], [level]))
+        elif column in grades:
+            ranks = {grade: rank for rank, grade in enumerate(grades[column])}
+            values[:, at] = [ranks.get(cell, np.nan) for cell in table[column]]
     return values
 
 
@@ -46,8 +57,9 @@ class Design:
 
     terms: tuple[Term, ...]
     """Sorted by name, so that no result depends on the order of the table's columns."""
-    levels: Mapping[str, tuple[str, ...]]
-    """Each categorical column's categories. The commonest comes first and has no term."""
+    levels: Categories
+    """The commonest comes first. Each has a term, so that a penalty pulls it towards the mean of
+    all and not towards one of them; of two categories, one term says all."""
     is_feature: Bools
     """(terms,): whether the extractor measured it."""
     values: Floats
@@ -56,6 +68,9 @@ class Design:
     """(cases, terms) by reader, NaN where that reader gave nothing."""
     outcome: Bools
     patients: Ints
+    grades: Categories = field(default_factory=dict)
+    """The ordinal columns, each of which is one term."""
+    rare: Categories = field(default_factory=dict)
 
     @classmethod
     def of(cls, training: Labelled, columns: Sequence[str] | None = None) -> Self:
@@ -63,10 +78,16 @@ class Design:
         data = training.data
         chosen = sorted(set((*data.covariates, *data.features) if columns is None else columns))
         numeric = set(data.table.select_dtypes(["number", "bool"]).columns)
-        levels = {name: categories(data.table[name]) for name in chosen if name not in numeric}
+        grades = {name: data.grades[name] for name in chosen if name in data.grades}
+        levels = {
+            n: categories(data.table[n]) for n in chosen if n not in numeric and n not in grades
+        }
         terms: list[Term] = []
         for name in chosen:
-            terms += [Term(name, x) for x in levels[name][1:]] if name in levels else [Term(name)]
+            if name not in levels:
+                terms.append(Term(name))
+            else:
+                terms += [Term(name, x) for x in levels[name][len(levels[name]) <= 2 :]]
         features = set(data.features)
         is_feature = np.array([term.column in features for term in terms], dtype=bool)
         names = [term.name for term in terms]
@@ -78,11 +99,17 @@ class Design:
             tuple(terms),
             levels,
             is_feature,
-            encode(data.table, terms),
+            encode(data.table, terms, grades),
             replicates,
             training.outcome,
             training.patients,
+            grades,
+            {name: _rare(data.table[name], training.patients) for name in levels},
         )
+
+    def against_commonest(self) -> Self:
+        """Without each commonest category's term, as fits without a penalty need it."""
+        return self.keep(np.flatnonzero(~are_commonest(self.terms, self.levels)))
 
     def take(self, rows: Ints) -> Self:
         return replace(
@@ -102,6 +129,15 @@ class Design:
             values=self.values.take(positions, axis=1),
             replicates={reader: x.take(positions, axis=1) for reader, x in self.replicates.items()},
         )
+
+
+def are_commonest(terms: Sequence[Term], levels: Categories) -> Bools:
+    return np.array([x is not None and x == levels[name][0] for name, x in terms], dtype=bool)
+
+
+def _rare(cells: pd.Series, patients: Ints) -> tuple[str, ...]:
+    counts = pd.Series(patients).groupby(cells.to_numpy()).nunique()
+    return tuple(map(str, counts.index[counts < MIN_CATEGORY_PATIENTS]))
 
 
 def categories(cells: pd.Series) -> tuple[str, ...]:

@@ -40,7 +40,7 @@ class Equation(FoldedLearner):
     def _one_coefficient_a_term(cls, coefficients: dict[str, float]) -> dict[str, float]:
         seen: dict[Term, str] = {}
         for name in coefficients:
-            term = _term(name.casefold())
+            term = term_named(name.casefold())
             if "" in term:
                 raise ValueError(f'"{name}" is neither a column nor column=category')
             if seen.setdefault(term, name) != name:
@@ -48,12 +48,12 @@ class Equation(FoldedLearner):
         return coefficients
 
     def added_columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(_term(name).column for name in self.coefficients))
+        return tuple(dict.fromkeys(term_named(name).column for name in self.coefficients))
 
     def fit(self, training: Labelled, executor: Executor) -> Fit:
         self.check_groups(training)
         names = sorted(name for name, weight in self.coefficients.items() if weight)
-        terms, table = [_term(name) for name in names], training.data.table
+        terms, table = [term_named(name) for name in names], training.data.table
         for term in terms:
             _check(term, table)
         # A spelling that the cohort lacks, such as "female" for F, must not pass as "not F".
@@ -67,7 +67,7 @@ class Equation(FoldedLearner):
         return Fit(model, OutOfFold(risks, folds), EquationFindings(training, self.groups))
 
 
-def _term(name: str) -> Term:
+def term_named(name: str) -> Term:
     column, equals, level = name.partition("=")
     return Term(column.strip(), level.strip() if equals else None)
 

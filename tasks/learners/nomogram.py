@@ -1,6 +1,6 @@
 """The learner `lasso-nomogram`: the Rad-score joined with the covariates."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
 from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.learner import Risks
 from thyroflow.tasks.core.regression import fit_logistic
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
@@ -55,6 +56,19 @@ def features_and_covariates(design: Design) -> tuple[Design, Design]:
 
 
 def fit_nomogram(design: Design, seed: int) -> Nomogram:
+    """An ordinal column whose risk would fall with its grade is left out."""
+    nomogram = _fit(design, seed)
+    flat = nomogram.flattened()
+    assert isinstance(flat.estimator, Linear)
+    falling = np.flatnonzero(flat.preparation.graded & (flat.estimator.coefficients < 0))
+    if not len(falling):
+        return nomogram
+    # Made constant and not removed, so that the terms keep their positions.
+    left_out = [term == flat.preparation.terms[falling[0]] for term in design.terms]
+    return fit_nomogram(replace(design, values=np.where(left_out, 0, design.values)), seed)
+
+
+def _fit(design: Design, seed: int) -> Nomogram:
     features, others = features_and_covariates(design)
     signature = fit_signature(features, seed)
     covariates = screened(prepare(others), design.outcome)
@@ -75,6 +89,14 @@ class NomogramModel(TableModel):
 
     def rad_score(self, data: Dataset) -> Floats:
         return self.signature.estimator.score(self.signature.preparation.apply(data))
+
+    def predict(self, data: Dataset) -> Risks:
+        # A signature without weight is not among the inputs, and one without terms is no score.
+        counts = bool(self.signature.inputs) and set(self.signature.inputs) <= set(self.inputs)
+        is_radiomic = counts and set(self.signature.inputs) <= set(data.features)
+        return replace(
+            super().predict(data), rad_score=self.rad_score(data) if is_radiomic else None
+        )
 
     def save(self, folder: Path) -> None:
         super().save(folder)

@@ -63,7 +63,7 @@ class _Nonlinear(TableLearner):
 
     def _fold(self, training: Design, held_out: Design) -> Floats:
         prepared, estimator = self._fit(training)
-        return estimator.score(prepared.apply(held_out))
+        return prepared.preparation.rising(estimator.score, prepared.apply(held_out))
 
 
 class ForestLearner(_Nonlinear):

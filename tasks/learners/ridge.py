@@ -6,7 +6,7 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats, Ints, Labelled
 from thyroflow.tasks.core.executor import Executor
-from thyroflow.tasks.core.regression import fit_logistic
+from thyroflow.tasks.core.regression import fit_rising
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.estimators import Linear
@@ -55,7 +55,7 @@ def covariates_alone(
 
 def _fit_fold(training: Design, held_out: Design) -> tuple[Floats, Floats]:
     prepared = prepare(training)
-    fitted = fit_logistic(prepared.x, training.outcome)
+    fitted = fit_rising(prepared.x, training.outcome, prepared.preparation.graded)
     beta = np.zeros(len(training.terms) + 1)
     beta[0], beta[prepared.positions + 1] = fitted[0], fitted[1:]
     return Linear.of(fitted).score(prepared.apply(held_out)), beta

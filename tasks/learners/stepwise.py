@@ -12,11 +12,12 @@ from thyroflow.tasks.core.regression import (
     UNPENALISED,
     expit,
     fit_logistic,
+    fit_rising,
     log_loss,
     with_ones,
 )
 from thyroflow.tasks.learners.calibration import PlattScaling
-from thyroflow.tasks.learners.design import Design
+from thyroflow.tasks.learners.design import Design, are_commonest
 from thyroflow.tasks.learners.estimators import Linear
 from thyroflow.tasks.learners.folds import cross_validate, join_folds
 from thyroflow.tasks.learners.preparation import Prepared, prepare
@@ -144,10 +145,12 @@ class Stepwise(TableLearner):
 def _select(design: Design) -> Selection:
     passed = screened(prepare(design), design.outcome)
     column = column_numbers(passed.preparation.terms)
-    inside, steps = select_stepwise(passed.x, column, design.outcome)
-    selected = passed.keep(np.flatnonzero(inside))
+    # The tests have no penalty, and count a column's categories but one.
+    tested = ~are_commonest(passed.preparation.terms, design.levels)
+    inside, steps = select_stepwise(passed.x[:, tested], column[tested], design.outcome)
+    selected = passed.keep(np.flatnonzero(np.isin(column, column[tested][inside])))
     # Penalised like `logistic`, since selection goes looking for separation.
-    linear = Linear.of(fit_logistic(selected.x, design.outcome))
+    linear = Linear.of(fit_rising(selected.x, design.outcome, selected.preparation.graded))
     return Selection(passed.preparation.columns, steps, selected, linear)
 
 

@@ -41,7 +41,14 @@ class TableModel(Model):
         )
 
     def _risk(self, data: Dataset) -> Floats:
-        return self.calibration.apply(self.estimator.score(self.preparation.apply(data)))
+        return self.calibration.apply(self.score(self.preparation.apply(data)))
+
+    def score(self, x: Floats) -> Floats:
+        """Of prepared cases, before calibration."""
+        return self.preparation.rising(self.estimator.score, x)
+
+    def rare_categories(self, stratum: str | None) -> Mapping[str, tuple[str, ...]]:
+        return self.preparation.rare
 
     def contributions(self, case: Dataset) -> Floats:
         """How far each of `inputs` moves the log odds of one case from a typical case's."""

@@ -14,6 +14,8 @@ class Method:
     learner: str
     synthetic: str
     """The module of `tasks.synthetic` whose `DEMO` generates this method's cohort."""
+    size: str = ""
+    """Part of the name of the feature that says how large a region was measured."""
 
 
 def method_named(name: str) -> Method:

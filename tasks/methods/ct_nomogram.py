@@ -3,4 +3,4 @@
 from thyroflow.tasks.methods import Method
 from thyroflow.tasks.radiomics.extractor import CtRadiomics
 
-METHOD = Method(CtRadiomics, learner="lasso-nomogram", synthetic="ct")
+METHOD = Method(CtRadiomics, learner="lasso-nomogram", synthetic="ct", size="shape_VoxelVolume")

@@ -3,4 +3,4 @@
 from thyroflow.tasks.methods import Method
 from thyroflow.tasks.patches.extractor import CellPatches
 
-METHOD = Method(CellPatches, learner="patch-network", synthetic="clusters")
+METHOD = Method(CellPatches, learner="patch-network", synthetic="clusters", size="n_patches")

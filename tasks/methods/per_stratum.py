@@ -36,14 +36,19 @@ class StratumModels(Model):
         return tuple(dict.fromkeys(c for model in self.models.values() for c in model.inputs))
 
     def predict(self, data: Dataset) -> Risks:
-        risk = np.full(len(data), np.nan)
-        compared: dict[str, Floats] = {}
-        for _, model, rows in self.present(data):
-            own = model.predict(data.take(rows))
-            risk[rows] = own.risk
-            for name, risks in own.compared.items():
-                compared.setdefault(name, np.full(len(data), np.nan))[rows] = risks
-        return Risks(risk, compared)
+        parts = ((rows, model.predict(data.take(rows))) for _, model, rows in self.present(data))
+        return Risks.joined(len(data), parts)
+
+    def embed(self, data: Dataset) -> Floats | None:
+        parts = (
+            (rows, Risks(np.zeros(len(rows)), embedding=model.embed(data.take(rows))))
+            for _, model, rows in self.present(data)
+        )
+        return Risks.joined(len(data), parts).embedding
+
+    def rare_categories(self, stratum: str | None) -> Mapping[str, tuple[str, ...]]:
+        model = self.models.get(stratum or "")
+        return model.rare_categories(stratum) if model else {}
 
     def present(self, data: Dataset) -> Iterator[tuple[str, Model, Ints]]:
         """Each stratum that has a model and some of these cases, with their rows."""

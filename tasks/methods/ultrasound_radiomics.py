@@ -3,4 +3,6 @@
 from thyroflow.tasks.methods import Method
 from thyroflow.tasks.ultrasound.extractor import UltrasoundRadiomics
 
-METHOD = Method(UltrasoundRadiomics, learner="consensus-svm", synthetic="ultrasound")
+METHOD = Method(
+    UltrasoundRadiomics, learner="consensus-svm", synthetic="ultrasound", size="size_area_"
+)

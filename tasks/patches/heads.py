@@ -36,9 +36,14 @@ class Head:
         """Per case, from its (clusters, features): the log odds of the mean over its clusters."""
         scores = np.empty(len(maps))
         for case, covariates in enumerate(self.preparation.apply(data)):
-            clusters = _interpolated(partial(self._score, covariates), maps[case][:, self.features])
-            scores[case] = logit(expit(clusters).mean())
+            of_case = partial(self._case_scores, maps[case][:, self.features])
+            (scores[case],) = self.preparation.rising(of_case, covariates[None])
         return scores
+
+    def _case_scores(self, features: Floats, covariates: Floats) -> Floats:
+        """One for each row of `covariates`."""
+        clusters = [_interpolated(partial(self._score, row), features) for row in covariates]
+        return logit(expit(np.array(clusters)).mean(axis=1))
 
     def _score(self, covariates: Floats, features: Floats) -> Floats:
         return self.estimator.score(_inputs(features, covariates))

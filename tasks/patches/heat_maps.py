@@ -6,7 +6,7 @@ import numpy as np
 
 from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.core.regression import expit
-from thyroflow.tasks.networks.encoder import Network
+from thyroflow.tasks.networks.encoder import Network, Singles
 from thyroflow.tasks.patches.dataset import Modality, PatchDataset
 
 Networks = Mapping[Modality, Sequence[Network]]
@@ -67,13 +67,29 @@ def _central(places: Ints, clusters: Ints) -> Floats:
 def patch_risks(
     networks: Sequence[Network], patches: PatchDataset, modality: Modality, numbers: Ints
 ) -> Floats:
-    """(networks, patches). An encoder that the networks share runs once."""
+    """(networks, patches)"""
+    return mapped_patches(networks, patches, modality, numbers, numbers[:0])[0]
+
+
+def mapped_patches(
+    networks: Sequence[Network],
+    patches: PatchDataset,
+    modality: Modality,
+    numbers: Ints,
+    kept: Ints,
+) -> tuple[Floats, Singles]:
+    """The risks as (networks, patches), and the first network's embeddings of those in `kept`.
+
+    An encoder that the networks share runs once.
+    """
     encoders = dict.fromkeys(network.encoder for network in networks)
-    logits = []
+    logits, embeddings, wanted = [], [], np.isin(numbers, kept)
     for pixels in patches.batches(modality, numbers):
         embedded = {encoder: encoder.embed(pixels) for encoder in encoders}
         logits.append([network.logits(embedded[network.encoder]) for network in networks])
-    return expit(np.hstack(logits))
+        embeddings.append(embedded[networks[0].encoder][wanted[: len(pixels)]])
+        wanted = wanted[len(pixels) :]
+    return expit(np.hstack(logits)), np.concatenate(embeddings)
 
 
 def case_features(patches: PatchDataset, case: int, risks: Mapping[Modality, Floats]) -> Floats:

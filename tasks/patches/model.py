@@ -2,24 +2,27 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from safetensors.numpy import load, save
 
-from thyroflow.tasks.core.dataset import Dataset, Floats
+from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
 from thyroflow.tasks.core.extractor import Arrays
 from thyroflow.tasks.core.learner import Model, Risks
 from thyroflow.tasks.learners.calibration import PlattScaling
 from thyroflow.tasks.learners.estimators import load_estimator, save_estimator
 from thyroflow.tasks.learners.preparation import Preparation
 from thyroflow.tasks.learners.table_model import TableModel
-from thyroflow.tasks.networks.encoder import Encoder, Network
+from thyroflow.tasks.networks.encoder import Encoder, Network, Singles
 from thyroflow.tasks.patches.dataset import Modality, PatchDataset, modalities_of
 from thyroflow.tasks.patches.heads import Head
-from thyroflow.tasks.patches.heat_maps import Networks, case_features, patch_risks
+from thyroflow.tasks.patches.heat_maps import Networks, case_features, mapped_patches, patch_risks
+
+_EMBEDDED_PATCHES = 32
+"""At most, of one case. They tell its stain and scale as well as thousands would."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,24 +52,51 @@ class PatchModel(Model):
         return {m: patch_risks(own, patches, m, numbers) for m, own in self.networks.items()}
 
     def predict(self, data: Dataset) -> Risks:
-        cases = data.arrays or ((),) * len(data)
-        rows = np.flatnonzero(self.head.preparation.knows(data) & [self.covers(c) for c in cases])
-        heads = [self.head, *self.simpler_heads.values()]
-        risks = np.full((len(heads), len(data)), np.nan)
-        if len(rows):
-            patches, covered = PatchDataset.of([cases[row] for row in rows]), data.take(rows)
-            heat = self.heat(patches)
-            maps = [case_features(patches, case, heat) for case in range(len(rows))]
-            by_fold = list(zip(*maps, strict=True))
-            risks[:, rows] = [
-                np.mean([h.risks(m, covered) for m in by_fold], axis=0) for h in heads
-            ]
+        rows, patches = self._covered(data)
+        parts = [(rows, self._predict(data.take(rows), patches))] if len(rows) else []
+        own = Risks.joined(len(data), parts)
         tables = {
             name: model.predict(data).risk
             for name, model in self.simpler_tables.items()
             if set(model.inputs) <= set(data.table.columns)
         }
-        return Risks(risks[0], dict(zip(self.simpler_heads, risks[1:], strict=True)) | tables)
+        blank = dict.fromkeys(self.simpler_heads, np.full(len(data), np.nan))
+        return replace(own, compared={**blank, **own.compared, **tables})
+
+    def embed(self, data: Dataset) -> Floats | None:
+        rows, patches = self._covered(data)
+        if not len(rows):
+            return None
+        some = _some_of_each(patches)
+        found = [mapped_patches(n[:1], patches, m, some, some)[1] for m, n in self.networks.items()]
+        own = Risks(np.zeros(len(rows)), embedding=_case_means(patches, some, found))
+        return Risks.joined(len(data), [(rows, own)]).embedding
+
+    def rare_categories(self, stratum: str | None) -> Mapping[str, tuple[str, ...]]:
+        return self.head.preparation.rare
+
+    def _covered(self, data: Dataset) -> tuple[Ints, PatchDataset]:
+        cases = data.arrays or ((),) * len(data)
+        rows = np.flatnonzero(self.head.preparation.knows(data) & [self.covers(c) for c in cases])
+        return rows, PatchDataset.of([cases[row] for row in rows])
+
+    def _predict(self, data: Dataset, patches: PatchDataset) -> Risks:
+        numbers, some, cases = np.arange(len(patches)), _some_of_each(patches), range(len(data))
+        found = {m: mapped_patches(n, patches, m, numbers, some) for m, n in self.networks.items()}
+        heat = {modality: risks for modality, (risks, _) in found.items()}
+        by_fold = list(zip(*(case_features(patches, case, heat) for case in cases), strict=True))
+        risk, *simpler = (
+            np.mean([head.risks(maps, data) for maps in by_fold], axis=0)
+            for head in (self.head, *self.simpler_heads.values())
+        )
+        return Risks(
+            risk,
+            dict(zip(self.simpler_heads, simpler, strict=True)),
+            embedding=_case_means(patches, some, [embedded for _, embedded in found.values()]),
+            patches={
+                m: np.split(h.mean(axis=0), patches.case_starts[1:-1]) for m, h in heat.items()
+            },
+        )
 
     def sample(self) -> Dataset:
         """Two patches a case, in patterns of whole numbers that no library can change."""
@@ -114,6 +144,22 @@ class PatchModel(Model):
                 for number, name in enumerate(stored["simpler_tables"])
             },
         )
+
+
+def _some_of_each(patches: PatchDataset) -> Ints:
+    """Patches from all over each case, in rising order."""
+    return np.concatenate(
+        [
+            patches.in_case(case)[:: -(-count // _EMBEDDED_PATCHES)]
+            for case, count in enumerate(patches.counts)
+        ]
+    )
+
+
+def _case_means(patches: PatchDataset, numbers: Ints, by_modality: Sequence[Singles]) -> Floats:
+    _, first, counts = np.unique(patches.case_of(numbers), return_index=True, return_counts=True)
+    means: Floats = np.add.reduceat(np.hstack(by_modality).astype(float), first) / counts[:, None]
+    return means
 
 
 def _save_networks(networks: Networks, folder: Path) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from thyroflow.tasks.core.learner import Fit, Model
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.learners.candidates import CandidateFindings
 from thyroflow.tasks.learners.consensus.learner import ConsensusFindings
-from thyroflow.tasks.learners.consensus.model import ConsensusModel
 from thyroflow.tasks.learners.equation import EquationFindings
 from thyroflow.tasks.learners.folds import MIN_PATIENTS
 from thyroflow.tasks.learners.nomogram import (
@@ -25,8 +24,8 @@ from thyroflow.tasks.methods.per_stratum import StratumFindings, StratumModels
 from thyroflow.tasks.patches.learner import PatchFindings
 from thyroflow.tasks.patches.model import PatchModel
 from thyroflow.tasks.report.learners.candidates import candidates_section
-from thyroflow.tasks.report.learners.consensus import consensus_sections, family_sections
-from thyroflow.tasks.report.learners.explanation import contributions_section, importance_section
+from thyroflow.tasks.report.learners.consensus import consensus_sections
+from thyroflow.tasks.report.learners.explanation import contribution_sections, importance_section
 from thyroflow.tasks.report.learners.formula import given_equation_section
 from thyroflow.tasks.report.learners.groups import group_sections
 from thyroflow.tasks.report.learners.logistic import logistic_sections, stepwise_section
@@ -75,9 +74,9 @@ def _table_learner_sections(fit: Fit, findings: TableFindings) -> Sequence[Secti
     design = findings.design
     match findings.details, fit.model:
         case MeanFit() as found, _:
-            return logistic_sections(design, found)
+            return logistic_sections(design.against_commonest(), found)
         case StepwiseFindings() as found, TableModel() as model:
-            return [stepwise_section(found, model, design)]
+            return [stepwise_section(found, model, design.against_commonest())]
         case NomogramFindings(nomogram, rad_scores), NomogramModel() as model:
             pool, _ = features_and_covariates(design)
             return [
@@ -105,24 +104,20 @@ def explanation_sections(
     model: Model, profile: Profile, case: Dataset, risk: float | None
 ) -> list[Section]:
     """Why the one case in `case` got its risk, and where it lies among the training patients."""
-    among = percentiles_section(
-        profile, case.table, model.inputs, math.nan if risk is None else risk
-    )
-    return [*(() if risk is None else risk_sections(model, case)), among]
+    among = percentiles_section(profile, case, model.inputs, math.nan if risk is None else risk)
+    return [*(() if risk is None else risk_sections(model, profile, case)), among]
 
 
-def risk_sections(model: Model, case: Dataset) -> list[Section]:
+def risk_sections(model: Model, profile: Profile, case: Dataset) -> list[Section]:
     match model:
         case StratumModels():
             return [
                 section
                 for name, own, _ in model.present(case)
-                for section in _in_stratum(model, name, risk_sections(own, case))
+                for section in _in_stratum(model, name, risk_sections(own, profile, case))
             ]
-        case ConsensusModel():
-            return [contributions_section(model, case), *family_sections(model, case)]
         case TableModel():
-            return [contributions_section(model, case)]
+            return contribution_sections(model, profile, case)
         case PatchModel():
             return [heat_map_section(model, case)]
     raise TypeError(f"No section explains a model of kind {model.kind}.")

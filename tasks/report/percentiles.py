@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.evaluation.profile import CategoryProfile, NumberProfile, Profile
 from thyroflow.tasks.report.sections import Cell, Section, Table, Text
+from thyroflow.tasks.scoring.feature_words import in_words
 
 _MOST_ROWS = 30
 
 
 def percentiles_section(
-    profile: Profile, case_row: pd.DataFrame, columns: Sequence[str], risk: float
+    profile: Profile, case: Dataset, columns: Sequence[str], risk: float
 ) -> Section:
     blocks: list[Text | Table] = []
     if profile.risk.count and not math.isnan(risk):
@@ -23,7 +25,12 @@ def percentiles_section(
         )
         blocks.append(Text(text=text))
     placed = [
-        _place(name, profile.columns[name], case_row[name].iloc[0], profile.cases)
+        _place(
+            in_words(name, case.features),
+            profile.columns[name],
+            case.table[name].iloc[0],
+            profile.cases,
+        )
         for name in columns
         if name in profile.columns
     ]

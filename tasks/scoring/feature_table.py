@@ -1,12 +1,14 @@
 """From extracted cases to the tables that models take."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.dataset import Dataset, Floats, Labelled
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.tables.schema import TableSchema
@@ -25,6 +27,27 @@ def feature_table(values: Sequence[Mapping[str, object]], names: Sequence[str]) 
     rows = [[row.get(name, np.nan) for name in names] for row in values]
     numbers = np.array(rows, dtype=np.float64).reshape(len(values), len(names))
     return pd.DataFrame(numbers, columns=list(names))
+
+
+@dataclass(frozen=True)
+class ImageMeasures:
+    """All that is known of each case's images, whether or not the model reads it."""
+
+    table: pd.DataFrame
+    sizes: Floats
+    """How much was measured: an area, a volume or a count. 1 where the method has no such size."""
+
+    @classmethod
+    def of(
+        cls, cases: Sequence[Case], features: Sequence[str], size: str, embedding: Floats | None
+    ) -> Self:
+        """`size` is part of a feature's name. A network's embedding stands in for the features."""
+        table = feature_table([case.features.values for case in cases], sorted(features))
+        names = [name for name in table.columns if size and size in name]
+        sizes = table[names].mean(axis=1).fillna(1).to_numpy(float)
+        return cls(
+            table if embedding is None else pd.DataFrame(embedding).rename(columns=str), sizes
+        )
 
 
 def covariate_table(values: Sequence[Mapping[str, object]], schema: TableSchema) -> pd.DataFrame:
@@ -53,6 +76,7 @@ def dataset(cases: Sequence[Case], schema: TableSchema, features: Sequence[str])
         features=tuple(features),
         arrays=arrays if any(arrays) else None,
         strata=np.array([stratum or "" for stratum in strata]) if any(strata) else None,
+        grades=schema.ordinal,
     )
 
 

@@ -1,23 +1,29 @@
 """From the training cases to a scorer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.dataset import Labelled
+from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.extractor import Extractor
-from thyroflow.tasks.core.learner import Fit
+from thyroflow.tasks.core.learner import Fit, Model, Risks
 from thyroflow.tasks.evaluation.auc import fold_aucs
+from thyroflow.tasks.evaluation.nodules import by_nodule, nodules_of
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.evaluation.rules import parse_rule
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
-from thyroflow.tasks.scoring.feature_table import feature_names, labelled
+from thyroflow.tasks.methods import method_named
+from thyroflow.tasks.scoring.applicability import Applicability
+from thyroflow.tasks.scoring.feature_table import ImageMeasures, feature_names, labelled
 from thyroflow.tasks.scoring.scorer import ModelManifest, Scorer
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.tables.schema import TableSchema
+
+_CASES_PER_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -54,14 +60,35 @@ def fit_scorer(
         extractor_revision=extractor.revision,
         table_schema=schema,
         features=features,
-        thresholds=choose_thresholds(study.thresholds, training, found.out_of_fold, study.gate),
+        thresholds=choose_thresholds(
+            study.thresholds, *by_nodule(training, found.out_of_fold, nodules_of(cases)), study.gate
+        ),
         profile=Profile.of(
             training.data.table, found.out_of_fold.risk, rejected_share, training.patients
         ),
         parameters=_parameters(training) if study.learner.learns and not found.model.heavy else 0,
         sample_risks=tuple(None if np.isnan(risk) else float(risk) for risk in sample),
     )
-    return Fitted(Scorer(manifest, found.model), found, training)
+    applicability = learn_applicability(study.method, found.model, cases, training, executor)
+    return Fitted(Scorer(manifest, found.model, applicability), found, training)
+
+
+def learn_applicability(
+    method: str, model: Model, cases: Sequence[Case], training: Labelled, executor: Executor
+) -> Applicability:
+    """From `cases`, which are `training` row for row. The model need not have learnt from them."""
+    data, embedding = training.data, None
+    if model.heavy:
+        batches = np.array_split(np.arange(len(data)), math.ceil(len(data) / _CASES_PER_BATCH))
+        found = executor.map(_embed, model, [data.take(rows) for rows in batches], gpu=True)
+        embedding = Risks.joined(len(data), zip(batches, found, strict=True)).embedding
+    image = ImageMeasures.of(cases, data.features, method_named(method).size, embedding)
+    covariates = set(model.inputs).difference(data.features)
+    return Applicability.learn(training, sorted(covariates), image.table, image.sizes)
+
+
+def _embed(model: Model, data: Dataset) -> Risks:
+    return Risks(np.full(len(data), np.nan), embedding=model.embed(data))
 
 
 def learns_from_patients(study: Study) -> bool:

@@ -13,6 +13,7 @@ import pandas as pd
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.scoring.feature_table import feature_names, feature_table
+from thyroflow.tasks.tables.schema import TableSchema
 
 _FIRST = ["case_id", "patient_id", "status", "reason"]
 
@@ -40,6 +41,11 @@ class Score:
     """None for a scored case."""
     raw_risk: float | None = None
     """The model's risk before abstention. Monitoring reads it, and no output shows it."""
+    risk_of: str = ""
+    trained_on: bool | None = None
+    """Whether the version was trained on this patient; None where no ledger can tell."""
+    rad_score: float | None = None
+    """Of a scored case, where the model is a nomogram with one."""
 
     @property
     def waits(self) -> bool:
@@ -54,6 +60,11 @@ class Score:
     @property
     def call(self) -> bool | None:
         return next(iter(self.calls.values()), None)
+
+
+def risk_of(schema: TableSchema) -> str:
+    """Such as "diagnosis = papillary or follicular"."""
+    return f"{schema.outcome} = {' or '.join(schema.positive)}"
 
 
 def count_by_status(scores: Iterable[Score]) -> dict[str, Any]:
@@ -77,11 +88,21 @@ def score_table(scores: Sequence[Score], rules: Sequence[str]) -> pd.DataFrame:
     )
     for rule in rules[1:]:
         table[f"call_{rule}"] = called(rule)
+    table["reason_code"] = pd.Series(
+        [s.reason_code and s.reason_code.value for s in scores], dtype="str"
+    )
+    table["risk_of"] = pd.Series([score.risk_of for score in scores], dtype="str")
+    table["trained_on"] = pd.Series([score.trained_on for score in scores], dtype="boolean")
+    if any(score.rad_score is not None for score in scores):
+        table["rad_score"] = pd.Series([score.rad_score for score in scores], dtype=float)
     return table
 
 
 def with_version(table: pd.DataFrame, version: int | None, at: datetime) -> pd.DataFrame:
-    return table.assign(model_version=version, scored_at=at.isoformat(timespec="seconds"))
+    """Later columns come last, so that a program which counts columns finds the earlier ones."""
+    stamp = {"model_version": version, "scored_at": at.isoformat(timespec="seconds")}
+    later = table.loc[:, "reason_code":]
+    return table.drop(columns=later.columns).assign(**stamp).join(later)
 
 
 def extraction_table(cases: Sequence[Case], covariates: pd.DataFrame) -> pd.DataFrame:

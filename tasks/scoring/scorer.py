@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -16,16 +16,22 @@ from thyroflow.tasks.core.dataset import Dataset, Floats
 from thyroflow.tasks.core.errors import DamagedError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import TOLERANCE, Model, Risks
+from thyroflow.tasks.evaluation.nodules import nodules_of, pooled
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.evaluation.thresholds import Thresholds
+from thyroflow.tasks.learners.design import MIN_CATEGORY_PATIENTS
 from thyroflow.tasks.methods import method_named
 from thyroflow.tasks.methods.catalogue import load_model, save_model
-from thyroflow.tasks.scoring.coverage import Coverage, reject_mostly_empty
-from thyroflow.tasks.scoring.feature_table import dataset
-from thyroflow.tasks.scoring.score import Score, Status
+from thyroflow.tasks.scoring.applicability import Applicability
+from thyroflow.tasks.scoring.coverage import Coverage, Doubt, reject_mostly_empty
+from thyroflow.tasks.scoring.feature_table import ImageMeasures, dataset
+from thyroflow.tasks.scoring.score import Score, Status, risk_of
+from thyroflow.tasks.scoring.table_faults import with_table_faults
 from thyroflow.tasks.tables.schema import TableSchema
 
-FORMAT = 1
+FORMAT = 2
+"""The first had no applicability."""
+_LOST = "The case crashed, hung or ran out of memory while it was scored, also when tried alone."
 
 Predict = Callable[[Model, Dataset], Risks]
 
@@ -60,6 +66,7 @@ class Scored:
 class Scorer:
     manifest: ModelManifest
     model: Model
+    applicability: Applicability | None = None
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -77,12 +84,13 @@ class Scorer:
             self.manifest.profile,
             covariates=[name for name in self.model.inputs if name not in extracted],
             features=[name for name in self.model.inputs if name in extracted],
+            applicability=self.applicability or Applicability(),
         )
 
     @property
     def has_applicability(self) -> bool:
         """Whether it abstains on unfamiliar cases, which versions of format 1 do not."""
-        return self.manifest.format > 1
+        return self.applicability is not None
 
     def dataset(self, cases: Sequence[Case]) -> Dataset:
         """With every covariate that was read, since a model to compare against may need more."""
@@ -90,50 +98,107 @@ class Scorer:
         return dataset(cases, schema, self.coverage.features)
 
     def score(self, cases: Sequence[Case], predict: Predict | None = None) -> Scored:
-        """`predict` stands in for the model's own, to run it on workers."""
+        """`predict` stands in for the model's own, to run it on workers.
+
+        A risk never depends on other patients. Whether it is given does, where many cases of one
+        table show the same fault.
+        """
         cases = reject_mostly_empty(cases, self.coverage.covariates)
-        usable = [row for row, case in enumerate(cases) if case.problem is None]
-        found = Risks(np.empty(0))
-        if usable:
+        usable = np.flatnonzero([case.problem is None for case in cases])
+        parts = []
+        if len(usable):
             data = self.dataset([cases[row] for row in usable])
-            found = predict(self.model, data) if predict else self.model.predict(data)
+            parts.append(
+                (usable, predict(self.model, data) if predict else self.model.predict(data))
+            )
+        risks = Risks.joined(len(cases), parts)
+        if risks.lost is not None:
+            lost = zip(cases, risks.lost, strict=True)
+            cases = [
+                c.rejected(_LOST, ReasonCode.WORKER_FAILURE) if gone else c for c, gone in lost
+            ]
 
-        def spread(values: Floats) -> Floats:
-            whole = np.full(len(cases), np.nan)
-            whole[usable] = values
-            return whole
+        doubts, own = self._doubts(cases, risks), risks.risk.tolist()
+        served = np.array([doubt is None for doubt in doubts], dtype=bool)
+        nodules = nodules_of(cases)
+        risks = replace(
+            risks,
+            risk=pooled(risks.risk, nodules, served),
+            compared={name: pooled(risk, nodules, served) for name, risk in risks.compared.items()},
+        )
+        scores, outcome = [], risk_of(self.manifest.table_schema)
+        for row, (case, doubt) in enumerate(zip(cases, doubts, strict=True)):
+            score = partial(
+                Score, case.case_id, case.patient_id, raw_risk=_number(own[row]), risk_of=outcome
+            )
+            if doubt:
+                status = Status.ABSTAINED if doubt.code.abstains else Status.REJECTED
+                scores.append(score(status, doubt.reason, reason_code=doubt.code))
+            else:
+                thresholds = self.manifest.thresholds.of(case.stratum) or {}
+                risk = float(risks.risk[row])
+                rad = None if risks.rad_score is None else _number(risks.rad_score[row])
+                notes = self._notes(case)
+                scores.append(score(Status.SCORED, notes, risk, thresholds, rad_score=rad))
+        return Scored(scores, risks)
 
-        risks = Risks(spread(found.risk), {k: spread(v) for k, v in found.compared.items()})
-        return Scored(list(map(self._score, cases, risks.risk.tolist())), risks)
+    def _doubts(self, cases: Sequence[Case], risks: Risks) -> list[Doubt | None]:
+        """Why each case gets no risk."""
+        doubts = list(map(self._unserved, cases))
+        rows = [row for row, doubt in enumerate(doubts) if doubt is None]
+        if not rows:
+            return doubts
+        own = [cases[row] for row in rows]
+        findings = self.coverage.examine(own, self._image_measures(own, risks.embedding, rows))
+        if self.applicability:
+            image = self.applicability.image
+            findings = with_table_faults(own, findings, image.usual if image else math.inf)
+        for row, finding in zip(rows, findings, strict=True):
+            doubts[row] = next(iter(finding.doubts), self._unlearnt(cases[row], risks.risk[row]))
+        return doubts
 
-    def _score(self, case: Case, risk: float) -> Score:
-        raw = None if math.isnan(risk) else risk
-        row = partial(Score, case.case_id, case.patient_id, raw_risk=raw)
+    def _image_measures(
+        self, cases: Sequence[Case], embedding: Floats | None, rows: Sequence[int]
+    ) -> ImageMeasures:
+        names = self.manifest.features if self.applicability else ()
+        size = method_named(self.manifest.method).size
+        return ImageMeasures.of(cases, names, size, None if embedding is None else embedding[rows])
 
-        def abstained(reason: str, code: ReasonCode) -> Score:
-            return row(Status.ABSTAINED, reason, reason_code=code)
-
+    def _unserved(self, case: Case) -> Doubt | None:
         if case.ineligible and not (case.problem and case.problem_code.about_row):
-            return abstained(case.ineligible, ReasonCode.INELIGIBLE)
+            return Doubt(ReasonCode.INELIGIBLE, case.ineligible)
         if case.problem:
-            return row(Status.REJECTED, case.problem, reason_code=case.problem_code)
-        thresholds = self.manifest.thresholds.of(case.stratum)
-        if thresholds is None:
-            why = self.manifest.thresholds.why_not(case.stratum)
-            return abstained(why, ReasonCode.UNSERVED_STRATUM)
-        if reason := self.coverage.why_not(case.values, case.features.values):
-            return abstained(reason, ReasonCode.OUTSIDE_TRAINING)
-        empty = self.coverage.empty(case.values, case.features.values)
-        if raw is None:
+            return Doubt(case.problem_code, case.problem)
+        thresholds = self.manifest.thresholds
+        if thresholds.of(case.stratum) is None:
+            return Doubt(ReasonCode.UNSERVED_STRATUM, thresholds.why_not(case.stratum))
+        return None
+
+    def _unlearnt(self, case: Case, risk: float) -> Doubt | None:
+        for name, rare in self.model.rare_categories(case.stratum).items():
+            if (value := case.values.get(name)) in rare:
+                return Doubt(
+                    ReasonCode.RARE_CATEGORY,
+                    f'{name} is "{value}", which fewer than {MIN_CATEGORY_PATIENTS} training '
+                    "patients had: too few to learn its risk.",
+                )
+        if math.isnan(risk):
+            empty = self.coverage.empty(case.values, case.features.values)
             why = f"without {empty}" if empty else "for such a case"
-            return abstained(f"The model gives no risk {why}.", ReasonCode.NO_PREDICTION)
-        notes = [f"Imputed from the training patients: {empty}."] if empty else []
-        return row(Status.SCORED, " ".join([*notes, *case.features.notes]), risk, thresholds)
+            return Doubt(ReasonCode.NO_PREDICTION, f"The model gives no risk {why}.")
+        return None
+
+    def _notes(self, case: Case) -> str:
+        missing = self.coverage.missing(case.values, case.features.values)
+        imputed = [f"Imputed from the training patients: {missing}."] if missing else []
+        return " ".join([*imputed, *case.features.notes])
 
     def save(self, folder: Path) -> str:
         """Write into a new folder and return its digest."""
         (folder / "model").mkdir(parents=True)
         save_model(self.model, folder / "model")
+        if self.applicability:
+            self.applicability.save(folder / "applicability")
         (folder / "recipe.json").write_text(self.manifest.model_dump_json(), encoding="utf-8")
         digest = _digest(folder)
         (folder / "digest").write_text(digest)
@@ -147,7 +212,9 @@ class Scorer:
         manifest = ModelManifest.model_validate_json((folder / "recipe.json").read_bytes())
         if manifest.format > FORMAT:
             raise DamagedError("a newer thyroflow saved it")
-        scorer = cls(manifest, load_model(folder / "model"))
+        learnt = folder / "applicability"
+        applicability = Applicability.load(learnt) if learnt.exists() else None
+        scorer = cls(manifest, load_model(folder / "model"), applicability)
         if not scorer.sample_error <= TOLERANCE:
             raise DamagedError("it no longer gives its sample cases the risks that were saved")
         return scorer
@@ -162,6 +229,10 @@ def largest_change(before: Floats, after: Floats) -> float:
     """NaN where a risk has appeared or vanished."""
     either = ~(np.isnan(before) & np.isnan(after))
     return float(np.abs(before - after)[either].max(initial=0))
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)
 
 
 def _digest(folder: Path) -> str:

@@ -1,14 +1,18 @@
 """Extraction on a real cluster: parts, the cache, and cases that bring their worker down."""
 
+import pandas as pd
 import pytest
 
-from tests.flows.troublesome import Troublesome
+from tests.flows.troublesome import Troublesome, TroublesomeModel
 from thyroflow.flows.commands.prune import prune
 from thyroflow.flows.orchestration.workers import Workers
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.case_errors import Fault
+from thyroflow.tasks.core.dataset import Dataset
+from thyroflow.tasks.core.errors import ReasonCode
 
 
 @pytest.fixture(scope="module")
@@ -20,13 +24,14 @@ def workers(tmp_path_factory):
         yield Workers(home, services.cluster)
 
 
-def extract(workers, folder, contents, **options):
+def extract(workers, folder, contents, faults_wait=False, **options):
     cases = []
     for number, content in enumerate(contents):
         file = folder / f"{number}.txt"
         file.write_text(content)
         cases.append(Case(str(number), str(number), "", {}, {}, {"image": str(file)}, {}, {}))
-    return Extraction(Troublesome(log=str(folder / "log"), **options), workers).run(cases)
+    extractor = Troublesome(log=str(folder / "log"), **options)
+    return Extraction(extractor, workers, faults_wait).run(cases)
 
 
 def measured(folder):
@@ -63,18 +68,25 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(workers, tmp_path):
 
 @pytest.mark.slow
 def test_a_case_that_crashes_hangs_or_exhausts_memory_is_rejected_alone(workers, tmp_path):
-    contents = ["1", "crash", "2", "hang", "3", "leak", "4 5", "6 allocate", "words"]
+    contents = ["1", "crash", "2", "hang", "3", "leak", "4 5", "6 allocate"]
     cases = extract(workers, tmp_path, contents)
-    assert [case.features.values.get("sum") for case in cases] == [
-        1,
-        None,
-        2,
-        None,
-        3,
-        None,
-        9,
-        None,
-        None,
-    ]
-    for row, cause in [(1, "crashed"), (3, "8"), (5, "memory"), (7, "memory"), (8, "ValueError")]:
+    sums = [case.features.values.get("sum") for case in cases]
+    assert sums == [1, None, 2, None, 3, None, 9, None]
+    for row, cause in [(1, "crashed"), (3, "8"), (5, "memory"), (7, "memory")]:
         assert cause in cases[row].problem
+        assert cases[row].problem_code is ReasonCode.WORKER_FAILURE
+
+
+def test_our_own_fault_stops_a_command_and_leaves_a_nightly_case_waiting(workers, tmp_path):
+    with pytest.raises(Fault) as stopped:
+        extract(workers, tmp_path, ["words", "11"])
+    assert stopped.value.trace.endswith("ValueError") and "words" not in stopped.value.trace
+    failed, other = extract(workers, tmp_path, ["words", "11"], faults_wait=True)
+    assert (failed.problem_code.waits, other.features.values) == (True, {"sum": 11})
+    assert measured(tmp_path) == ["11", "words", "words"]
+
+
+def test_a_case_that_crashes_its_worker_in_prediction_is_lost_alone(workers):
+    words = ["0.25", "crash", "0.5"]
+    found = workers.predict(TroublesomeModel(), Dataset(pd.DataFrame({"word": words})))
+    assert (found.risk[[0, 2]].tolist(), found.lost.tolist()) == ([0.25, 0.5], [False, True, False])

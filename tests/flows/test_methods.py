@@ -5,6 +5,8 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import SimpleITK
+from PIL import Image
 
 from tests.flows.studies import Files, cli, read
 from thyroflow.flows import api
@@ -54,7 +56,7 @@ def test_one_bad_case_in_ten_gives_nine_scores_and_is_taken_up_once_mended(train
         bad.write_bytes(whole[:100])
     spoilt = cases if image else cases.astype({"age": object})
     if not image:
-        spoilt.loc[3, "age"] = "<5"
+        spoilt.loc[3, "age"] = "unknown"
     files.save("inbox/night/cases.csv", spoilt)
     cli("score", files.study)
     scores = files.outbox()
@@ -82,6 +84,64 @@ def test_a_risk_is_the_same_alone_in_a_batch_and_from_mlflow(trained, home, monk
     np.testing.assert_allclose(loaded.predict(cases).risk, batch, atol=1e-6)
 
 
+def from_another_method(files, folder):
+    """Cases of the study whose inputs are another method's, in a form that this one can read."""
+    cases, image = fresh(files, folder, 6)
+    method, cases, place = api.load_study(files.study).method, cases.head(2), files.folder / folder
+    if not image:
+        nodules = pd.DataFrame({"age": [3120.0, 86.0], "size_mm": [0.62, 0.91]})  # Volume, shape
+        return cases.assign(**nodules)
+    other = "cytology-cnn" if method == "ultrasound-radiomics" else "ultrasound-radiomics"
+    (place / "other").mkdir()
+    pictures = demo_of(other).generate(place / "other", 2, 6).image
+    columns = [c.name for c in api.load_study(files.study).extractor.columns() if c.kind == "image"]
+    for column in set(columns) & set(cases.columns) - {"ri"}:
+        for name, picture in zip(cases[column], pictures, strict=False):
+            grey = Image.open(place / "other" / picture).convert("L")
+            if method == "ct-nomogram":
+                scan = SimpleITK.ReadImage(place / name)
+                voxels = np.tile(grey.resize(scan.GetSize()[:2]), (scan.GetDepth(), 1, 1))
+                stack = SimpleITK.GetImageFromArray(voxels.astype(np.int16))
+                stack.CopyInformation(scan)
+                SimpleITK.WriteImage(stack, place / name)
+            else:
+                own = Image.open(place / name)
+                grey.resize(own.size).convert(own.mode).save(place / name)
+    return cases
+
+
+def test_a_case_from_another_method_gets_no_risk(trained, home):
+    files, _ = trained
+    table = files.save("foreign/cases.csv", from_another_method(files, "foreign"))
+    scores = api.score(files.study, table).table
+    assert scores.risk.isna().all()
+    # Only a method that looks for nuclei or for stain may find nothing to measure.
+    if not api.load_study(files.study).method.startswith("cyto"):
+        assert list(scores.status) == ["abstained"] * 2
+    assert set(scores.reason_code) <= {"unfamiliar", "outside_training", "unusable_file"}
+
+
+def test_the_output_names_the_outcome_and_marks_the_training_patients(trained, home):
+    files, result = trained
+    scores = read(
+        cli("score", files.study, files.folder / "cohort.csv", "--out", files.folder / "c.csv")[
+            "out"
+        ]
+    )
+    later = [
+        "reason_code",
+        "risk_of",
+        "trained_on",
+    ]
+    later += ["rad_score"] * (api.load_study(files.study).method == "ct-nomogram")
+    assert list(scores.loc[:, "scored_at":].columns[1:]) == later
+    assert set(scores.risk_of) == {"malignant = 1"}
+    assert (scores.trained_on.astype(str) == "True").sum() == result.cases.training
+    scored = scores[scores.status == "scored"]
+    assert len(scored) > 0.96 * len(scores)
+    assert not scored.reason.fillna("").str.contains("Imputed").any()
+
+
 def test_check_extract_and_explain(trained, home):
     files, _ = trained
     cases, image = fresh(files, "looked at", 4)
@@ -102,7 +162,9 @@ def test_check_extract_and_explain(trained, home):
     page = api.explain(files.study, cases.case_id[0]).page
     assert f"{risk:.3f}" in page.read_text()
     assert "Among the training patients" in page.read_text()
-    assert not image or "data:image/jpeg" in page.read_text()
+    opening = page.read_text().partition("<section")[0]
+    assert "malignant = 1" in opening
+    assert not image or "data:image/jpeg" in opening
 
     shutil.rmtree(files.folder / "looked at")
     api.prune(days=0)

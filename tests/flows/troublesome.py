@@ -1,4 +1,4 @@
-"""An extractor for files that say what to do with them."""
+"""An extractor and a model for cases that say what to do with them."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from tests.infra.chores import misbehave
 from thyroflow.tasks.core.extractor import Column, Extractor, Features
+from thyroflow.tasks.core.learner import Risks
 
 
 class Troublesome(Extractor):
@@ -37,3 +38,10 @@ class Troublesome(Extractor):
         return Features(
             {"sum": total}, arrays=tuple(each for part in parts for each in part.arrays)
         )
+
+
+class TroublesomeModel:
+    heavy = True
+
+    def predict(self, data):
+        return Risks(np.array([float(misbehave(None, word)) for word in data.table.word]))

@@ -53,5 +53,5 @@ def held_out_scores(training: Design, held_out: Design, choices: list[Ints], cos
     scores = {}
     for terms in {terms.tobytes(): terms for terms in choices}.values():
         own, estimator = fit_svm_on(training, prepared, terms, cost)
-        scores[terms.tobytes()] = estimator.score(own.apply(held_out))
+        scores[terms.tobytes()] = own.preparation.rising(estimator.score, own.apply(held_out))
     return np.array([scores[terms.tobytes()] for terms in choices])

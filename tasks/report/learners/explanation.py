@@ -1,11 +1,15 @@
 """How much each column moves the risk: in one case, and over the training cases."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from thyroflow.tasks.core.dataset import Dataset, Floats
+from thyroflow.tasks.core.regression import expit
 from thyroflow.tasks.evaluation.estimate import shown
-from thyroflow.tasks.learners.preparation import Preparation
+from thyroflow.tasks.evaluation.profile import Profile
+from thyroflow.tasks.learners.consensus.model import ConsensusModel
 from thyroflow.tasks.learners.screening import column_numbers
 from thyroflow.tasks.learners.table_model import TableModel
 from thyroflow.tasks.report.figures import (
@@ -16,50 +20,64 @@ from thyroflow.tasks.report.figures import (
     of_all,
     row_figure,
     shorten,
+    table,
 )
-from thyroflow.tasks.report.sections import Figure, Section, Text
+from thyroflow.tasks.report.sections import Figure, Section, Table, Text
+from thyroflow.tasks.scoring.contributions import Contributions
+from thyroflow.tasks.scoring.feature_words import in_words
 
 _TITLE = "What pushed the risk up or down"
 _SHOWN = 15
 _CASES, _MOST_IMPORTANT = 200, 20
 
 
-def contributions_section(model: TableModel, case: Dataset) -> Section:
-    (risk,), preparation = model.predict(case).risk, model.preparation
+def contribution_sections(model: TableModel, profile: Profile, case: Dataset) -> list[Section]:
+    (risk,) = model.predict(case).risk
     if np.isnan(risk):
         text = "The model gives no risk: it needs a value that is blank or is a new category."
-        return Section(title=_TITLE, blocks=(Text(text=text),))
+        return [Section(title=_TITLE, blocks=(Text(text=text),))]
     if not model.inputs:
         text = f"The model kept no column, so every case has a risk of {risk:.1%}."
-        return Section(title=_TITLE, blocks=(Text(text=text),))
+        return [Section(title=_TITLE, blocks=(Text(text=text),))]
 
-    pushes, typical = model.contributions(case), preparation.typical()
-    (start,) = model.calibration.log_odds(model.estimator.score(typical[None]))
-    if np.isnan(preparation.fill).any():
-        origin = f"The equation starts from its intercept, {shown(start)} in log odds."
-    else:
-        (usual,) = model.calibration.apply(model.estimator.score(typical[None]))
-        origin = (
-            "A case with the training patients' typical values (medians and commonest categories) "
-            f"has a risk of {usual:.1%}, or {shown(start)} in log odds."
-        )
+    found = Contributions.of(model, profile, case)
+    (start,) = expit(np.array([found.start]))
+    is_average = abs(start - profile.risk.mean) < 5e-4
+    origin = "The training patients' average risk is" if is_average else "The model starts from"
     text = (
-        f"{origin} This case's values add {shown(pushes.sum())}, for a risk of {risk:.1%}. "
-        "The bars show how the model weighs them, not what causes disease."
+        f"{origin} {start:.1%}, or {shown(found.start)} in log odds. This case's values add "
+        f"{shown(found.parts.sum())}, for a risk of {risk:.1%}. The bars show how the model weighs "
+        "them, not what causes disease."
     )
-    return Section(title=_TITLE, blocks=(Text(text=text), _bars(preparation, case, pushes)))
+    blocks = (
+        Text(text=text),
+        *_by_family(model, found.parts),
+        _bars(model.inputs, case, found.parts),
+    )
+    return [Section(title=_TITLE, blocks=blocks)]
 
 
-def _bars(preparation: Preparation, case: Dataset, pushes: Floats) -> Figure:
-    cells = case.table[list(preparation.columns)].iloc[0]
+def _by_family(model: TableModel, pushes: Floats) -> list[Table]:
+    """One of a hundred textures means little to a clinician, but its family does."""
+    if not isinstance(model, ConsensusModel) or len(set(model.families.values())) < 2:
+        return []
+    family = pd.Index([model.families[column] for column in model.inputs], name="family")
+    grouped = pd.Series(pushes, family).groupby("family")
+    sums = pd.DataFrame({"columns": grouped.size(), "change in log odds": grouped.sum()})
+    sums = sums.sort_values("change in log odds", key=np.abs, ascending=False).reset_index()
+    return [table("The parts, added up by family. A positive change raises the risk.", sums)]
+
+
+def _bars(columns: Sequence[str], case: Dataset, pushes: Floats) -> Figure:
+    cells = case.table[list(columns)].iloc[0]
     values = ["blank" if pd.isna(x) else x if isinstance(x, str) else f"{x:.4g}" for x in cells]
-    numbers = pd.DataFrame({"column": preparation.columns, "value": values, "log odds": pushes})
+    numbers = pd.DataFrame({"column": columns, "value": values, "log odds": pushes})
     numbers = numbers.iloc[np.argsort(-np.abs(pushes), kind="stable")]
     count = np.clip(np.count_nonzero(pushes), 1, _SHOWN)
     count += count == len(numbers) - 1
     top, rest = numbers[:count], numbers[count:]
     labels = [
-        f"{shorten(column, 64)} = {shorten(value, 13)}"
+        f"{shorten(in_words(column, case.features), 90)} = {shorten(value, 13)}"
         for column, value in zip(top["column"], top["value"], strict=True)
     ]
     lengths = list(top["log odds"])
@@ -88,10 +106,10 @@ def importance_section(description: str, model: TableModel, x: Floats) -> Sectio
     if not columns:
         return Section(title="The model", blocks=(method,))
     x, column = x[:: -(-len(x) // _CASES)], column_numbers(preparation.terms)
-    risk, typical = model.calibration.apply(model.estimator.score(x)), preparation.typical()
+    risk, typical = model.calibration.apply(model.score(x)), preparation.typical()
     shifts = np.empty(len(columns))
     for number in range(len(columns)):
-        without = model.estimator.score(np.where(column == number, typical, x))
+        without = model.score(np.where(column == number, typical, x))
         shifts[number] = np.abs(model.calibration.apply(without) - risk).mean()
 
     numbers = pd.DataFrame({"column": columns, "mean change in risk": shifts})

@@ -19,6 +19,14 @@ _TITLE = "Where the risk comes from"
 _CLUSTERS = 3
 _PATCHES = 6
 _MOSAIC_PX = 700
+_MEASURES = {
+    "mean": "mean risk of the patches in {}",
+    "central_mean": "mean risk of the central patches in {}",
+    "share": "share of patches that are positive in {}",
+    "both": "share of patches that are positive in both",
+    "either": "share of patches that are positive in either",
+    "one": "share of patches that are positive in just one",
+}
 
 
 def heat_map_section(model: PatchModel, case: Dataset) -> Section:
@@ -35,7 +43,7 @@ def heat_map_section(model: PatchModel, case: Dataset) -> Section:
 
     heads = {"the model": model.head, **model.simpler_heads}
     risks = {name: np.mean([h.risks([m], case) for m in maps]) for name, h in heads.items()}
-    features = pd.DataFrame({"feature": feature_names(list(heat))})
+    features = pd.DataFrame({"feature": map(_in_words, feature_names(list(heat)))})
     for place, cluster in enumerate(highest, 1):
         features[f"cluster {place}"] = maps[:, cluster].mean(axis=0)
     text = (
@@ -55,6 +63,11 @@ def heat_map_section(model: PatchModel, case: Dataset) -> Section:
         table("Features of the heat maps", features),
     )
     return Section(title=_TITLE, blocks=blocks)
+
+
+def _in_words(feature: str) -> str:
+    modality, _, measure = feature.partition("_")
+    return _MEASURES[measure].format({str(m): label for m, label in LABELS.items()}.get(modality))
 
 
 def _grad_cam(

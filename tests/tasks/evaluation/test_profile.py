@@ -3,6 +3,7 @@ import pandas as pd
 from pytest import approx
 from scipy.stats import percentileofscore
 
+from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.report.percentiles import percentiles_section
 
@@ -35,7 +36,9 @@ def test_percentiles_are_close_to_the_true_ones():
 
 def test_standing_places_each_input():
     def places(**row):
-        text, table = percentiles_section(PROFILE, pd.DataFrame([row]), list(row), 0.9).blocks
+        text, table = percentiles_section(
+            PROFILE, Dataset(pd.DataFrame([row])), list(row), 0.9
+        ).blocks
         assert "about 90%" in text.text
         return [cells[2] for cells in table.rows]
 
@@ -54,5 +57,7 @@ def test_standing_places_each_input():
 def test_of_many_inputs_the_least_usual_come_first():
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 200))).add_prefix("f")
     case = (table.head(1) * 0).assign(f150=9.0)
-    section = percentiles_section(Profile.of(table, np.zeros(50), 0), case, list(table), 0.5)
+    section = percentiles_section(
+        Profile.of(table, np.zeros(50), 0), Dataset(case), list(table), 0.5
+    )
     assert len(section.blocks[1].rows) == 30 and section.blocks[1].rows[0][0] == "f150"

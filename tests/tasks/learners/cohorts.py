@@ -5,6 +5,8 @@ import pandas as pd
 
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
+from thyroflow.tasks.evaluation.profile import Profile
+from thyroflow.tasks.report.model_sections import risk_sections
 from thyroflow.tasks.study.model_table import build_learner
 
 
@@ -57,6 +59,12 @@ def xi2022(data):
 
 def fitted(name, training, **options):
     return build_learner(name, options, {}).fit(training, SerialExecutor())
+
+
+def explained(model, training, case):
+    """The sections on one case. The training patients' average risk is their prevalence."""
+    profile = Profile.of(training.data.table, training.outcome.astype(float), 0)
+    return risk_sections(model, profile, case)
 
 
 def blocks(sections, kind):

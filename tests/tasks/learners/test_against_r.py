@@ -27,7 +27,7 @@ def cohort(data):
 
 
 def matrix(cohort, names):
-    return encode(cohort.data.table, [Term(*name.split("=")) for name in names])
+    return encode(cohort.data.table, [Term(*name.split("=")) for name in names], {})
 
 
 @pytest.mark.parametrize("expected", [R["adjusted"], *R["single"].values()])
@@ -66,7 +66,7 @@ def test_the_lasso_path_matches_glmnet(cohort):
 
 
 def test_a_penalised_fit_matches_glmnet(cohort):
-    prepared = prepare(Design.of(cohort))
+    prepared = prepare(Design.of(cohort).against_commonest())
     order = [prepared.preparation.names.index(name) for name in NAMES]
     assert fit_logistic(prepared.x[:, order], cohort.outcome) == pytest.approx(R["ridge"], abs=1e-5)
 

@@ -15,7 +15,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from tests.tasks.learners.cohorts import blocks, figure, fitted, frame, noise, synthetic
+from tests.tasks.learners.cohorts import blocks, explained, figure, fitted, frame, noise, synthetic
 from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.executor import SerialExecutor
@@ -27,7 +27,6 @@ from thyroflow.tasks.methods.catalogue import (
     save_model,
 )
 from thyroflow.tasks.report.model_sections import (
-    risk_sections,
     training_sections,
     validation_sections,
 )
@@ -195,18 +194,56 @@ def test_sections_are_well_formed(name):
 
 
 @every_learner
-def test_an_explanation_adds_up_to_the_risk(name):
+def test_an_explanation_leads_from_the_average_risk_to_the_case_s(name):
     model = fit_of(name).model
     case = Dataset(NEW.data.table[:1].assign(signal=1120.0))
-    parts = frame(figure(risk_sections(model, case), "contributions").numbers).set_index("column")
-    assert parts.loc["signal", "log odds"] > 0.5
+    parts = frame(figure(explained(model, TRAINING, case), "contributions").numbers).set_index(
+        "column"
+    )
+    assert parts["log odds"].idxmax() == "signal"
     (risk,) = model.predict(case).risk
-    if name == "equation":
-        start = QUICK[name]["intercept"]
-    else:
-        (typical,) = model.predict(Dataset(case.table.mask(case.table.notna()))).risk
-        start = np.log(typical / (1 - typical))
+    start = np.log(TRAINING.outcome.sum() / (~TRAINING.outcome).sum())
     assert start + parts["log odds"].sum() == pytest.approx(np.log(risk / (1 - risk)))
+
+
+def with_grades(cohort, risks):
+    """With a column `grade`, whose categories have these risks whatever the other columns say."""
+    rng = np.random.default_rng(3)
+    grade = rng.choice(list(risks), len(cohort))
+    outcome = rng.random(len(cohort)) < pd.Series(grade).map(risks).to_numpy()
+    table = cohort.data.table[["age", "sex", "signal"]].assign(grade=grade)
+    data = Dataset(table, ("age", "sex", "grade"), ("signal",), grades={"grade": tuple(risks)})
+    return replace(cohort, data=data, outcome=outcome)
+
+
+@every_fitted
+@pytest.mark.parametrize("risks", [(0.1, 0.7, 0.3, 0.9), (0.9, 0.6, 0.3, 0.1)])
+def test_the_risk_never_falls_from_one_grade_to_the_next(name, risks, tmp_path):
+    grades = ("II", "I", "III", "IV")
+    training = with_grades(TRAINING, dict(zip(grades, risks, strict=True)))
+    fit = fitted(name, training, **quick(name))
+    save_model(fit.model, tmp_path / "model")
+    model, table = load_model(tmp_path / "model"), NEW.data.table
+    found = np.array([model.predict(Dataset(table.assign(grade=grade))).risk for grade in grades])
+    assert (np.diff(found, axis=0) >= -1e-12).all()
+    if risks[-1] > risks[0]:
+        assert (found[-1] - found[0]).mean() > 0.3
+        assert not np.isnan(model.predict(model.sample()).risk).any()
+        assert explained(model, training, Dataset(table[:1].assign(grade="IV")))
+
+
+@pytest.mark.parametrize("name", ["logistic", "stepwise", "lasso-nomogram", "svm"])
+def test_no_risk_depends_on_which_category_is_the_commonest(name):
+    """Two are equally common, and the first by name counts as the commonest."""
+    table = TRAINING.data.table[["age", "class"]].assign(**{"class": list("aabbc") * 40})
+    chance = table["class"].map({"a": 0.15, "b": 0.8, "c": 0.4}).to_numpy()
+    outcome, risks = np.random.default_rng(0).random(200) < chance, []
+    for names in ({}, {"a": "z"}):
+        data = Dataset(table.replace(names), ("age", "class"))
+        fit = fitted(name, replace(TRAINING, data=data, outcome=outcome), **quick(name))
+        risks.append(fit.model.predict(data).risk)
+    assert np.ptp(risks[0]) > 0.4
+    assert risks[0] == pytest.approx(risks[1], abs=1e-3)
 
 
 @every_fitted
@@ -247,7 +284,7 @@ def test_with_nothing_to_learn_from_the_risk_is_the_prevalence(name):
     assert model.inputs == ()
     assert model.predict(model.sample()).risk == pytest.approx(TRAINING.outcome.mean(), abs=0.02)
     assert training_sections(fit)
-    assert risk_sections(model, NEW.data.take(np.array([0])))
+    assert explained(model, TRAINING, NEW.data.take(np.array([0])))
 
 
 @every_fitted

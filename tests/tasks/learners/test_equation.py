@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.tasks.learners.cohorts import fitted, synthetic, words
+from tests.tasks.learners.cohorts import explained, fitted, synthetic, words
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.report.model_sections import (
-    risk_sections,
     training_sections,
 )
 from thyroflow.tasks.study.model_table import build_learner
@@ -54,7 +53,7 @@ def test_a_blank_gets_no_risk_and_is_counted():
     fit = fitted("equation", cohort, intercept=0, coefficients={"age": 0.01, "sex=F": 1})
     assert np.flatnonzero(np.isnan(fit.model.predict(cohort.data).risk)).tolist() == [0, 1]
     assert "left out 2 of 200" in words(training_sections(fit))
-    assert "no risk" in words(risk_sections(fit.model, cohort.data.take(np.array([0]))))
+    assert "no risk" in words(explained(fit.model, cohort, cohort.data.take(np.array([0]))))
 
 
 @pytest.mark.parametrize(

@@ -41,8 +41,8 @@ def rulers_on_paper(svg):
     return rulers
 
 
-def read_off(svg, table):
-    rulers = rulers_on_paper(svg)
+def read_off(drawn, table):
+    rulers = rulers_on_paper(drawn.svg)
 
     def scale(name):
         pairs = sorted((float(label.replace("−", "-")), x) for label, x in rulers[name].items())
@@ -52,7 +52,10 @@ def read_off(svg, table):
     for name in rulers.keys() - {"Points", "Total points", "Risk (%)"}:
         cells = table[name]
         x = np.interp(cells, *scale(name)) if cells.dtype == float else cells.map(rulers[name])
-        total += np.interp(x, *scale("Points")[::-1])
+        points = np.interp(x, *scale("Points")[::-1])
+        # A category that has no room on its ruler is looked up in the table below it.
+        listed = {row[1]: row[2] for row in drawn.numbers.rows if row[0] == name}
+        total += np.where(np.isnan(points), cells.map(listed).astype(float), points)
     return np.interp(np.interp(total, *scale("Total points")), *scale("Risk (%)")[::-1]) / 100
 
 
@@ -60,13 +63,15 @@ def test_reading_a_case_off_the_nomogram_gives_its_risk(fit, sections):
     table = COHORT.data.table.assign(**{"Rad-score": fit.model.rad_score(COHORT.data)})
     svg = figure(sections, "nomogram").svg
     assert {"age", "class", "Rad-score"} <= rulers_on_paper(svg).keys()
-    assert read_off(svg, table) == pytest.approx(fit.model.predict(COHORT.data).risk, abs=0.01)
+    assert read_off(figure(sections, "nomogram"), table) == pytest.approx(
+        fit.model.predict(COHORT.data).risk, abs=0.01
+    )
 
 
 def test_a_nomogram_of_real_covariates_reads_right(data):
     cohort = xi2022(data)
     fit = fitted("lasso-nomogram", cohort, repeats=1)
-    found = read_off(figure(training_sections(fit), "nomogram").svg, cohort.data.table)
+    found = read_off(figure(training_sections(fit), "nomogram"), cohort.data.table)
     assert found == pytest.approx(fit.model.predict(cohort.data).risk, abs=0.01)
 
 

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.tasks.learners.cohorts import (
     blocks,
+    explained,
     figure,
     fitted,
     frame,
@@ -18,7 +19,6 @@ from tests.tasks.learners.cohorts import (
 )
 from thyroflow.tasks.core.dataset import Dataset
 from thyroflow.tasks.report.model_sections import (
-    risk_sections,
     training_sections,
 )
 
@@ -96,6 +96,9 @@ def test_odd_names_stay_text_in_figures():
     name = r"$\bad{ <script>& 크기"
     cohort = with_columns(COHORT, COHORT.data.table[["signal"]].set_axis([name], axis=1))
     fit = fitted("logistic", cohort, repeats=1)
-    sections = [*training_sections(fit), *risk_sections(fit.model, cohort.data.take(np.array([0])))]
+    sections = [
+        *training_sections(fit),
+        *explained(fit.model, cohort, cohort.data.take(np.array([0]))),
+    ]
     assert len(blocks(sections, "figure")) == 2
     assert all(r"$\bad{ &lt;script&gt;&amp; 크기" in f.svg for f in blocks(sections, "figure"))

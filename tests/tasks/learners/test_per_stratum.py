@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.tasks.learners.cohorts import blocks, fitted, synthetic, table_with
+from tests.tasks.learners.cohorts import blocks, explained, fitted, synthetic, table_with
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.report.model_sections import (
-    risk_sections,
     training_sections,
 )
 
@@ -46,7 +45,7 @@ def test_sections_name_their_stratum_and_keep_their_files_apart(fit):
     assert table_with(sections, "has a model")["has a model"].tolist() == ["yes", "no", "yes"]
     names = [figure.name for figure in blocks(sections, "figure")]
     assert names == ["stratum-1-coefficients", "stratum-2-coefficients"]
-    (explanation,) = risk_sections(fit.model, COHORT.data.take(np.array([200])))
+    (explanation,) = explained(fit.model, COHORT, COHORT.data.take(np.array([200])))
     assert explanation.title.endswith(": ≥55/up")
 
 

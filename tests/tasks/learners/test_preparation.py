@@ -28,10 +28,10 @@ def test_numbers_are_imputed_and_scaled_and_indicators_stay_0_or_1():
             empty=[np.nan] * 5,
         )
     )
-    assert preparation.names == ("site=a", "site=c", "size", "solid")
+    assert preparation.names == ("site=b", "site=a", "site=c", "size", "solid")
     new = pd.DataFrame({"size": [np.nan, 20], "site": ["c", None], "solid": [np.nan, 0]})
     deviation = np.std([1, 3, 3, 3, 8])
-    expected = [[0, 1, -0.6 / deviation, 1], [0, 0, 16.4 / deviation, 0]]
+    expected = [[0, 0, 1, -0.6 / deviation, 1], [1, 0, 0, 16.4 / deviation, 0]]
     np.testing.assert_allclose(preparation.apply(Dataset(new)), expected)
 
 

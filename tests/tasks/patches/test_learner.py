@@ -7,6 +7,7 @@ from PIL import Image
 from pydantic import ValidationError
 from scipy.ndimage import binary_dilation
 
+from tests.tasks.learners.cohorts import explained
 from tests.tasks.patches import cohorts
 from tests.tasks.patches.cohorts import SETTINGS, labelled, noise_case
 from thyroflow.tasks.core.errors import InputError
@@ -20,7 +21,6 @@ from thyroflow.tasks.patches.extractor import CellPatches
 from thyroflow.tasks.patches.learner import PatchNetwork
 from thyroflow.tasks.patches.view import grey
 from thyroflow.tasks.report.model_sections import (
-    risk_sections,
     training_sections,
 )
 from thyroflow.tasks.report.patches.risk_bands import brenner, nuclear_areas_um2
@@ -111,7 +111,7 @@ def figures(sections):
 def test_the_explanation_draws_heat_maps_and_states_the_models_risk(demo):
     fit, _, new = demo
     case = new.data.take(np.array([1]))
-    (section,) = risk_sections(fit.model, case)
+    (section,) = explained(fit.model, new, case)
     assert figures([section]).keys() == {"heat-map-1", "grad-cam-colour", "grad-cam-ri"}
     assert section.blocks[-2].rows[0][1] == pytest.approx(fit.model.predict(case).risk[0])
 

@@ -22,11 +22,15 @@ USUAL = {"size_mm": 20.0, "tsh": 2.0, "sex": "F"}
 FEATURES = dict.fromkeys(COVERAGE.features, 0.0)
 
 
+def why_not(values, features, coverage=COVERAGE):
+    return next((doubt.reason for doubt in coverage.out_of_range(values, features)), None)
+
+
 @pytest.mark.parametrize(
     "values", [{}, {"size_mm": 60.0}, {"size_mm": 3.0}, {"tsh": 0.0}, {"sex": None}]
 )
 def test_a_case_near_the_training_patients_is_covered(values):
-    assert COVERAGE.why_not(USUAL | values, FEATURES) is None
+    assert why_not(USUAL | values, FEATURES) is None
 
 
 @pytest.mark.parametrize(
@@ -34,13 +38,13 @@ def test_a_case_near_the_training_patients_is_covered(values):
     [("size_mm", 200.0, "200"), ("size_mm", 1.2, "1.2"), ("tsh", -1.0, "-1"), ("sex", "X", '"X"')],
 )
 def test_another_unit_a_code_for_missing_or_a_new_category_is_named(name, value, shown):
-    assert f"{name} is {shown}" in COVERAGE.why_not(USUAL | {name: value}, FEATURES)
+    assert f"{name} is {shown}" in why_not(USUAL | {name: value}, FEATURES)
 
 
 def test_one_odd_feature_is_normal_and_many_are_not():
-    assert COVERAGE.why_not(USUAL, FEATURES | {"f0": 50}) is None
-    assert "2 of the model's 6" in COVERAGE.why_not(USUAL, FEATURES | {"f0": 50, "f1": -50})
-    assert "could not be measured" in COVERAGE.why_not(USUAL, {"f0": 0, "f1": 0, "f2": math.nan})
+    assert why_not(USUAL, FEATURES | {"f0": 50}) is None
+    assert "2 of the model's 6" in why_not(USUAL, FEATURES | {"f0": 50, "f1": -50})
+    assert "could not be measured" in why_not(USUAL, {"f0": 0, "f1": 0, "f2": math.nan})
 
 
 def test_blanks_are_noted_until_they_are_the_majority():
@@ -55,5 +59,5 @@ def test_a_wide_table_of_skewed_values_is_rarely_refused_by_chance():
         pd.DataFrame(rng.lognormal(0, 0.5, (n, 1000))).add_prefix("x") for n in (300, 200)
     )
     coverage = Coverage(Profile.of(training, np.zeros(300), 0), list(training), [])
-    refused = [coverage.why_not(row, {}) is not None for row in new.to_dict("records")]
+    refused = [why_not(row, {}, coverage) is not None for row in new.to_dict("records")]
     assert np.mean(refused) < 0.02

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.tasks.learners.cohorts import explained
 from thyroflow.tasks.core.dataset import Dataset, Labelled
 from thyroflow.tasks.core.executor import SerialExecutor
 from thyroflow.tasks.evaluation.auc import auc
@@ -14,7 +15,6 @@ from thyroflow.tasks.learners.consensus import ConsensusSvm
 from thyroflow.tasks.learners.consensus.learner import _best_elsewhere
 from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.report.model_sections import (
-    risk_sections,
     training_sections,
 )
 
@@ -84,7 +84,7 @@ def test_a_saved_model_predicts_and_explains_by_family(fit, tmp_path):
     save_model(fit.model, tmp_path / "model")
     loaded, case = load_model(tmp_path / "model"), cohort(2, 600, seed=2).data.take(np.array([0]))
     assert loaded.predict(case).risk == fit.model.predict(case).risk
-    _, bars, by_family = blocks_of(risk_sections(loaded, case))
+    _, by_family, bars = blocks_of(explained(loaded, cohort(60, 600, seed=3), case))
     pushes = frame(bars.numbers)["log odds"]
     found = frame(by_family).loc["margin", "change in log odds"]
     assert found == pytest.approx(pushes[list(PLANTED)].sum())
