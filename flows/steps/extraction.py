@@ -34,7 +34,7 @@ class Extraction:
     workers: Workers
     faults_wait: bool = False
     """For the nightly run. Any other command stops, so that no cohort shrinks through our bug."""
-    _traces: set[str] = field(default_factory=set, init=False, compare=False)
+    traces: set[str] = field(default_factory=set, init=False, compare=False)
 
     @cached_property
     def cache(self) -> FeatureCache:
@@ -132,8 +132,8 @@ class Extraction:
         return case.rejected(str(result), result.code)
 
     def _report(self, fault: Fault) -> None:
-        if fault.trace not in self._traces:
-            self._traces.add(fault.trace)
+        if fault.trace not in self.traces:
+            self.traces.add(fault.trace)
             log(fault.trace)
         if not self.faults_wait:
             # A worker's frames reach the home's log only as a note.

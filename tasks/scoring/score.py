@@ -13,6 +13,7 @@ import pandas as pd
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.scoring.feature_table import feature_names, feature_table
+from thyroflow.tasks.tables.outcomes import YES
 from thyroflow.tasks.tables.schema import TableSchema
 
 _FIRST = ["case_id", "patient_id", "status", "reason"]
@@ -64,7 +65,8 @@ class Score:
 
 def risk_of(schema: TableSchema) -> str:
     """Such as "diagnosis = papillary or follicular"."""
-    return f"{schema.outcome} = {' or '.join(schema.positive)}"
+    positive = YES[:1] if schema.positive == YES else schema.positive
+    return f"{schema.outcome} = {' or '.join(positive)}"
 
 
 def count_by_status(scores: Iterable[Score]) -> dict[str, Any]:

@@ -82,9 +82,13 @@ def conventions(preparation: Preparation) -> Table:
 
 
 def _categories(preparation: Preparation) -> str:
-    if all(term.level is None for term in preparation.terms):
-        return ""
-    return " A term such as [column=category] is 1 for that category and otherwise 0."
+    text = "".join(
+        f" [{column}] is {', '.join(f'{place} for {grade}' for place, grade in enumerate(grades))}."
+        for column, grades in preparation.grades.items()
+    )
+    if any(term.level is not None for term in preparation.terms):
+        text += " A term such as [column=category] is 1 for that category and otherwise 0."
+    return text
 
 
 def given_equation_section(model: TableModel, risks: Floats) -> Section:
