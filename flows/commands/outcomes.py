@@ -41,7 +41,8 @@ def outcomes(
     live = {n: each.model_dump(mode="json") for n, each in refresh_monitoring(context).items()}
     return OutcomesRecorded(
         study=context.name,
-        **{name: n for name, n in asdict(counts).items() if name in OutcomesRecorded.model_fields},
+        **asdict(counts),
+        contradicted=tuple(_contradictions(context, rows, schema)),
         live=live,
         alerts=listed_alerts(context),
         page=context.page,

@@ -24,13 +24,18 @@ def read_validation_set(
     """Its labelled cases, extracted, and with their pictures' sketches in the ledger."""
     name, extraction = source_name(table), Extraction(scorer.extractor, run.workers)
     schema, rows = _read(run, scorer, table)
-    labelled = [case for case in rows if case.outcome is not None]
+    known = run.remembered(rows)
+    labelled = [case for case in known if case.outcome is not None]
     if not labelled:
         raise InputError(f"{name}, column {schema.outcome} is empty.")
     cases = extraction.run(labelled)
     sketch_images(run, extraction, scorer.manifest.method, cases)
     records = [CaseRecord.of(case) for case in cases]
-    counts = {"in the table": len(rows), "without an outcome": len(rows) - len(labelled)}
+    counts = {
+        "in the table": len(rows),
+        "forgotten": len(rows) - len(known),
+        "without an outcome": len(known) - len(labelled),
+    }
     notes = list(bound_notes(cases, schema))
     return ValidationSet(cases, records, schema, counts, name, separate_ids, notes)
 
