@@ -10,14 +10,15 @@ from thyroflow.flows.commands.features import extract, tile
 from thyroflow.flows.commands.history import history
 from thyroflow.flows.commands.init import init
 from thyroflow.flows.commands.lifecycle import move, resume, retire
-from thyroflow.flows.commands.outcomes import outcomes
+from thyroflow.flows.commands.outcomes import outcomes, retract
 from thyroflow.flows.commands.patients import forget, void
+from thyroflow.flows.commands.predictions import predictions
 from thyroflow.flows.commands.prune import prune
 from thyroflow.flows.commands.scoring import explain, score, score_inbox
 from thyroflow.flows.commands.serve import serve
 from thyroflow.flows.commands.status import status
 from thyroflow.flows.commands.users import add_user, change_user, issue_token, remove_user, users
-from thyroflow.flows.commands.versions import promote, retrain, rollback, train, validate
+from thyroflow.flows.commands.versions import promote, retrain, rollback, set_aside, train, validate
 from thyroflow.flows.context import Location, load_study, open_home
 from thyroflow.flows.terminal import say
 from thyroflow.infra.errors import ServiceError, SettingsError
@@ -43,17 +44,20 @@ __all__ = [
     "load_study",
     "move",
     "outcomes",
+    "predictions",
     "promote",
     "prune",
     "remove_user",
     "resume",
     "retire",
+    "retract",
     "retrain",
     "rollback",
     "score",
     "score_inbox",
     "serve",
     "services",
+    "set_aside",
     "status",
     "tile",
     "train",
