@@ -28,11 +28,7 @@ _ABBREVIATIONS = {
     "10Percentile": "10th percentile",
     "90Percentile": "90th percentile",
 }
-_PLACES = {
-    "echo": "inside the nodule",
-    "posterior": "behind the nodule",
-    "boundary": "around the edge",
-}
+_PLACES = {"echo": "interior", "posterior": "behind the nodule", "boundary": "boundary"}
 _FAMILIES = {
     **_PLACES,
     **{word: word for word in ("size", "shape", "orientation", "position", "margin")},
@@ -48,9 +44,10 @@ _PHRASES = {
     r"\ball$": "all round",
     r"\brise of": "outward brightening of",
     r"\boffset\b": "relative brightness",
-    r"grain(\d) (.+)": r"\2 of the speckle at scale \1",
-    r"^(edge|surround) (.+)": r"\2, in the \1",
-    r"(.+) less surround(.*)": r"\1\2, against the surround",
+    r"grain(\d) (.+?)( less surround)?$": r"speckle \2 at scale \1\3",
+    r"^edge (.+)": r"\1, on the outline",
+    r"^surround (.+)": r"\1, outside",
+    r" less surround": ", against outside",
     r"pattern(\d) (\d) brighter": r"spots with \2 of 8 neighbours brighter at \1 px",
     r"pattern(\d) mixed": r"spots with mixed neighbours at \1 px",
     r"traced (rise|fall) (.+)": r"\2 of the line of steepest \1",

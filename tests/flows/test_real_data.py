@@ -40,6 +40,10 @@ def test_tn5000_passes_and_its_external_copies_are_left_out(data, home, tmp_path
     assert 0 < external.cases.left_out <= 23
     assert external.cases.left_out + external.cases.validation == 304
     assert external.auc.value >= 0.87
+    assert external.cases.abstained <= 0.04 * external.cases.validation
+    other_scanner = absolute(data / "ultrasound-ddti/cases.csv", "image", "mask").head(40)
+    scores = api.score(files.study, other_scanner.drop(columns="patient_id")).table
+    assert (scores.reason_code == "unfamiliar").mean() >= 0.9
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def _bars(columns: Sequence[str], case: Dataset, pushes: Floats) -> Figure:
     count += count == len(numbers) - 1
     top, rest = numbers[:count], numbers[count:]
     labels = [
-        f"{shorten(in_words(column, case.features), 90)} = {shorten(value, 13)}"
+        f"{shorten(in_words(column, case.features), 66)} = {shorten(value, 13)}"
         for column, value in zip(top["column"], top["value"], strict=True)
     ]
     lengths = list(top["log odds"])

@@ -187,7 +187,11 @@ def test_a_case_that_is_lost_in_prediction_is_rejected_for_another_try(clinical)
     [
         ("calcification_area_sd_mm2", "bright foci: area spread (mm²)"),
         ("nc_value_sd_ratio", "nucleus over cytoplasm: brightness spread ratio"),
-        ("boundary_rim_top_brightness", "around the edge: brightness of the rim ring, top"),
+        ("boundary_rim_top_brightness", "boundary: brightness of the rim ring, top"),
+        (
+            "echo_grain2_skewness_less_surround",
+            "interior: speckle skewness at scale 2, against outside",
+        ),
         ("venous_original_shape_Maximum3DDiameter", "venous, shape: maximum 3d diameter"),
         ("wavelet-HLL_glrlm_RunEntropy", "texture of runs: run entropy (wavelet HLL)"),
     ],
