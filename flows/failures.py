@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from thyroflow.infra.errors import ServiceError, SettingsError
-from thyroflow.tasks.core.case_errors import Fault
 from thyroflow.tasks.core.errors import DamagedError, InputError
 
 LOG = "logs/errors.log"
@@ -76,8 +75,6 @@ def _frames(error: BaseException) -> Iterator[str]:
         yield from _frames(earlier)
     yield "Traceback (most recent call last):\n"
     yield from traceback.format_tb(error.__traceback__)
-    if isinstance(error, Fault):
-        yield error.trace.rstrip() + "\n"
     # An error from a worker carries that process's traceback as a note.
     yield from _FRAME.findall("\n".join(getattr(error, "__notes__", ())))
     yield f"{type(error).__name__}: {public_cause(error)}\n"

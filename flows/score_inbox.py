@@ -1,5 +1,6 @@
 """The nightly flow: score what is new in the inbox, and what a withdrawn version scored."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ def score_inbox(study: str, rescore: bool = False) -> Scores | State[Any]:
         if reason := reason_to_skip(run, RunKind.INBOX):
             return skipped(reason)
         champion = load_for_scoring(run, run.require_champion())
+        champion = replace(champion, extraction=replace(champion.extraction, faults_wait=True))
         committed = None
         # Start over if another run commits first. What was extracted is in the cache.
         while committed is None:
@@ -48,7 +50,9 @@ def score_inbox(study: str, rescore: bool = False) -> Scores | State[Any]:
             record_drift(run, champion, committed.record)
         publish(run, heartbeat=not committed.stuck)
         if fault := committed.stuck.get(ReasonCode.FAULT):
-            raise AlertedError(fault)
+            error = AlertedError(fault)
+            error.add_note("\n".join(champion.extraction.traces))
+            raise error
         return _result(run, committed, file)
 
 

@@ -16,6 +16,8 @@ from thyroflow.flows.orchestration.stale_runs import skip_missed_runs
 from thyroflow.flows.steps.alerting import overdue_runs, send_alerts
 from thyroflow.flows.steps.monitoring import ACTIVITY, KILLED, record_failure, record_killed_runs
 from thyroflow.flows.terminal import say
+from thyroflow.infra import alerts
+from thyroflow.infra.errors import ServiceError
 from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
 from thyroflow.registry.orm import now
 from thyroflow.registry.runs import RunKind, failed_since
@@ -40,6 +42,7 @@ class Watch:
     _reported: set[Path] = field(default_factory=set)
     _caught_up: dict[RunKind, datetime] = field(default_factory=dict)
     _paused: set[RunKind] = field(default_factory=set)
+    _told_outage: bool = False
     _sent: float = field(default_factory=time.monotonic)
 
     def check_runs(self) -> None:
@@ -86,6 +89,18 @@ class Watch:
                 self._caught_up[kind] = due
 
     def check_alerts(self) -> None:
+        """Without the ledger no run can record a failure, so that is told from here, once."""
+        try:
+            self._update_alerts()
+        except ServiceError as error:
+            title = f"thyroflow: {self.context.name}: failed run"
+            self._told_outage = self._told_outage or alerts.send(
+                self.context.home.settings, title, f"No case can be scored. {error}"
+            )
+        else:
+            self._told_outage = False
+
+    def _update_alerts(self) -> None:
         paused = {
             kind.value: f"{ACTIVITY[kind]} is paused in Prefect. Switch its deployment and its "
             "schedule on again there."

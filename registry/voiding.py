@@ -19,6 +19,7 @@ _VOIDED = {
     "reason": "Its score was voided. Disregard the earlier rows of this case.",
     "reason_code": ReasonCode.VOIDED,
     "risk": None,
+    "rad_score": None,
     "thresholds": {},
     "eligible": False,
 }

@@ -174,6 +174,9 @@ def _clear_cache(
 
 def _remove_copies(home: Home) -> list[str]:
     sweep(home.path)
+    # Release 0.1.0 wrote these pages, with the reasons that people had typed.
+    for page in home.path.glob("reports/*/index.html"):
+        page.unlink()
     shutil.rmtree(home.path / "mirror", ignore_errors=True)
     copies = [*home.path.glob(f"copies/*/{LEDGER}*"), *home.path.glob("copies/*/ledger/*.csv")]
     for copy in copies:

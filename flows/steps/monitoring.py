@@ -17,7 +17,7 @@ from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
 from thyroflow.registry.live_performance import diagnosed_by_version, validated_auc
 from thyroflow.registry.orm import now
 from thyroflow.registry.promotion import PromotionHistory
-from thyroflow.registry.runs import RunKind, RunRecord, add_run, last_good_run
+from thyroflow.registry.runs import RunKind, RunRecord, add_run
 from thyroflow.tasks.evaluation.live import Live, has_fallen, live_performance
 
 ACTIVITY = {RunKind.INBOX: "Scoring the inbox", RunKind.RETRAIN: "Retraining"}
@@ -81,8 +81,6 @@ def record_failure(
     message = f"{ACTIVITY[kind]} failed. {public or cause}"
     try:
         with context.write() as tx:
-            if (good := last_good_run(tx, kind)) and good.started > started and cause == KILLED:
-                return
             add_run(tx, RunRecord(kind=kind, started=started, error=cause))
             others = open_messages(tx, AlertKind.FAILED_RUN)
             # Another cause has another cure, so it is a new alert.

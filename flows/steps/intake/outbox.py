@@ -30,8 +30,10 @@ class OutboxFile:
 
     def is_of(self, run: RunRecord | None) -> bool:
         """Whatever the study's time zone was when the file was named."""
-        apart = run and abs(self.at - run.at.replace(microsecond=0))
-        return apart is not None and apart.days < 1 and not apart % _QUARTER_HOUR
+        if run is None or run.error:
+            return False
+        apart = abs(self.at - run.at.replace(microsecond=0))
+        return apart.days < 1 and not apart % _QUARTER_HOUR
 
     def rows(self) -> Iterator[OutboxRow]:
         try:
