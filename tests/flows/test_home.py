@@ -6,11 +6,22 @@ from contextlib import closing
 
 import pytest
 
+from tests.flows.marks import holders
 from tests.flows.studies import Files, cli, serving
 from tests.infra.homes import new_home
 from tests.infra.processes import eventually
 from tests.infra.receiver import receiver
 from thyroflow.flows import api
+from thyroflow.flows.context import StudyContext
+from thyroflow.flows.orchestration.workers import Workers
+from thyroflow.flows.steps import extraction
+from thyroflow.flows.steps.extraction import Extraction
+from thyroflow.flows.steps.feature_cache import PREFIX, case_key_of
+from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance.backup import restore
+from thyroflow.infra.maintenance.upgrades import save_copy
+from thyroflow.registry.files import locate_files
+from thyroflow.registry.scores import ScoreRecord
 from thyroflow.tasks.synthetic import demo_of
 
 MARK = "zq7marked"
@@ -69,6 +80,32 @@ def used(tmp_path_factory):
             cli("score", study, "--rescore")
             cli("rollback", study, "--reason", "a test")
             cli("tile", files.folder / "inbox" / new.image[1], "--out", files.folder / "tiles")
+
+            late = marked(files.folder / "inbox/late", 3, 2).head(1)
+            files.save("inbox/late/cases.csv", late)
+            with patch.context() as hurried:
+                hurried.setenv("THYROFLOW_CASE_SECONDS", "0.001")
+                table_of = api.score_inbox(study).table
+                lost = list(table_of.status[table_of.case_id.isin(late.case_id)])
+                lost_again = list(api.score_inbox(study).table.status)
+            table_of = api.score_inbox(study).table
+            found = list(table_of.status[table_of.case_id.isin(late.case_id)] != "rejected")
+
+            files.save(
+                "inbox/faulty/cases.csv", marked(files.folder / "inbox/faulty", 3, 3).head(1)
+            )
+            files.save("inbox/beside.csv", new[3:4].assign(case_id=f"{MARK}-beside"))
+
+            def buggy(extractor, case):
+                return 1 / 0 if "faulty" in case.files["image"] else locate_files(extractor, case)
+
+            with patch.context() as broken:
+                broken.setattr(extraction, "locate_files", buggy)
+                failure = cli("score", study, code=1)["error"]
+            beside, log = files.outbox().iloc[-1], (home.path / "logs/errors.log").read_text()
+            stuck = [alert.kind for alert in api.status(study).alerts]
+            mended = api.score_inbox(study)
+
             risks = api.score(study, table).table.risk
             cli("backup", root / "backup.tar.gz")
             history = cli("history", study)
@@ -137,3 +174,42 @@ def test_a_backup_restored_elsewhere_has_the_same_history_and_risks(used, tmp_pa
         assert api.score(used["study"], used["table"]).table.risk.equals(used["risks"])
     finally:
         moved.rename(old)
+
+
+def test_a_forgotten_patient_is_nowhere_in_the_home_or_a_new_backup(used, tmp_path, monkeypatch):
+    monkeypatch.setenv("THYROFLOW_HOME", str(tmp_path / "home"))
+    cli("restore", used["root"] / "backup.tar.gz")
+    study, home = used["study"], Home.open()
+    context = StudyContext.open(study)
+    cohort = Extraction(context.extractor, Workers(home, None)).identify(context.cohort.cases)
+    with context.read() as tx:
+        scores = tx.rows(ScoreRecord)
+    # One whose image is gone since it was scored, and one of the cohort.
+    gone = {used["new"].patient_id[0], cohort[10].patient_id}
+    keys = {each.cache_key: each.patient_id for each in (*cohort, *scores) if each.cache_key}
+
+    def cached():
+        return {keys.get(case_key_of(entry.key)) for entry in home.cache.keys(PREFIX)}
+
+    save_copy(home, "as-an-upgrade-would")
+    before = cached()
+    assert gone < before
+    assert all(len(holders(home.path, patient)) == 2 for patient in gone)
+    listed = [file for each in gone for file in cli("forget", study, "--patient", each)["files"]]
+    assert cohort[10].files["image"] in listed
+    assert cached() == before - gone - {None}
+
+    cli("backup", tmp_path / "new.tar.gz")
+    restore(tmp_path / "new.tar.gz", tmp_path / "unpacked")
+    for patient in gone:
+        assert holders(home.path, patient) == holders(tmp_path / "unpacked", patient) == []
+
+
+def test_a_case_lost_to_a_worker_is_tried_again_and_a_fault_is_no_reason(used):
+    assert used["lost"] == ["rejected"]
+    assert (used["lost_again"], used["found"]) == ([], [True])
+    assert used["failure"].startswith("1 of the inbox's cases must wait because of a fault")
+    assert (used["beside"].case_id, "in buggy" in used["log"]) == (f"{MARK}-beside", True)
+    assert "waiting" in used["stuck"]
+    assert len(used["mended"].table) == 1
+    assert "waiting" not in [alert.kind for alert in used["mended"].alerts]
