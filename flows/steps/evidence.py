@@ -122,6 +122,7 @@ def collect_evidence(
         risk=scored.risks.risk[judged],
         served=served[judged],
         compared={name: values[judged] for name, values in scored.risks.compared.items()},
+        patches={m: [each[at] for at in judged] for m, each in scored.risks.patches.items()},
         rejected=len(rejected),
         overlapping=len({case.patient_id for case in cases}.intersection(unseen.leaked)),
         replay_error=challenger.replay(kept, own.risks.risk),

@@ -16,6 +16,7 @@ from thyroflow.tasks.report.discrimination import discrimination
 from thyroflow.tasks.report.files import write_figures_and_tables
 from thyroflow.tasks.report.operating_points import call_of, calls_of, operating_points
 from thyroflow.tasks.report.page import Tile, render
+from thyroflow.tasks.report.patches.validation import patch_sections
 from thyroflow.tasks.report.patient_flow import abstentions_table, flow_diagram, missing_values
 from thyroflow.tasks.report.risk_curves import risk_curves
 from thyroflow.tasks.report.sections import Section, Table, Topic, flat
@@ -41,7 +42,8 @@ def write_report(folder: Path, validation: Validation) -> dict[str, float]:
     ]
     if v.training is not None and v.out_of_fold is not None:
         parts.append(cohort_size(v.training, v.out_of_fold, v.parameters))
-    drafted = [*(part.section for part in parts), *v.sections, paper_section(v), _repeating(v)]
+    own = [*v.sections, *patch_sections(evidence.cases, evidence.patches)]
+    drafted = [*(part.section for part in parts), *own, paper_section(v), _repeating(v)]
     sections = [section.without_empty_columns() for section in drafted]
     metrics = v.thresholds.metrics() | {
         name: float(value)

@@ -8,7 +8,13 @@ import pandas as pd
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.text import listed
 from thyroflow.tasks.evaluation.estimate import Estimate
-from thyroflow.tasks.learners.candidates import Candidate, CandidateFindings, corrected_t_test
+from thyroflow.tasks.learners.candidates import (
+    LEAD,
+    SIGNIFICANCE,
+    Candidate,
+    CandidateFindings,
+    corrected_t_test,
+)
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.equation import EquationFindings
 from thyroflow.tasks.learners.table_learner import TableFindings
@@ -21,8 +27,9 @@ def candidates_section(findings: CandidateFindings) -> Section:
     candidates, aucs, best = findings.candidates, findings.aucs, findings.best
     text = (
         f'"{candidates[best].name}" is the registered model. A candidate replaces the base only if '
-        f"it clearly leads it on the {aucs.shape[1]:,} folds that all share. Being chosen flatters "
-        "its out-of-fold figures a little; no patient was judged by a choice that they had part in."
+        f"its AUC leads by {LEAD:g} with an adjusted p under {SIGNIFICANCE:g}, on the "
+        f"{aucs.shape[1]:,} folds that all share. Being chosen flatters its out-of-fold figures a "
+        "little; no patient was judged by a choice that they had part in."
     )
     names = [c.name + (" (registered)" if at == best else "") for at, c in enumerate(candidates)]
     blocks = (Text(text=text), _boxes(names, aucs), _tests(candidates, aucs, findings.folds))
@@ -40,7 +47,8 @@ def _odds_ratios(findings: CandidateFindings) -> Iterator[Table]:
     for candidate in findings.candidates:
         names.setdefault(tuple(dict.fromkeys((*base, *candidate.add))), []).append(candidate.name)
     for columns, takers in names.items():
-        for each in odds_ratio_tables(Design.of(training, columns), columns) if columns else ():
+        design = Design.of(training, columns).against_commonest() if columns else None
+        for each in odds_ratio_tables(design, columns) if design is not None else ():
             yield each.model_copy(update={"caption": f"{listed(takers)}. {each.caption}"})
 
 

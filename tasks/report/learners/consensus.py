@@ -7,10 +7,10 @@ from operator import add
 import numpy as np
 import pandas as pd
 
-from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
+from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.evaluation.auc import fold_aucs
 from thyroflow.tasks.learners.consensus.learner import ConsensusFindings, score_fold
-from thyroflow.tasks.learners.consensus.model import ConsensusModel, families_of
+from thyroflow.tasks.learners.consensus.model import families_of
 from thyroflow.tasks.learners.consensus.selection import STEPS, Tally
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.folds import join_folds
@@ -54,18 +54,6 @@ def consensus_sections(fit: ConsensusFindings) -> Sequence[Section]:
         Section(title="The chosen features", blocks=tuple(figures)),
         *chosen_feature_sections(design, fit.chosen),
     ]
-
-
-def family_sections(model: ConsensusModel, case: Dataset) -> list[Section]:
-    """One of a hundred textures means little to a clinician, but its family does."""
-    if len(set(model.families.values())) < 2 or np.isnan(model.predict(case).risk[0]):
-        return []
-    family = pd.Index([model.families[column] for column in model.inputs], name="family")
-    grouped = pd.Series(model.contributions(case), family).groupby("family")
-    sums = pd.DataFrame({"columns": grouped.size(), "change in log odds": grouped.sum()})
-    sums = sums.sort_values("change in log odds", key=np.abs, ascending=False).reset_index()
-    caption = "The columns' parts, added up by family. A positive change raises the risk."
-    return [Section(title="By family", blocks=(table(caption, sums),))]
 
 
 def _by_step(fit: ConsensusFindings, total: Tally) -> Table:

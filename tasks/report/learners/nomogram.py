@@ -87,6 +87,8 @@ def _drawing(prepared: Prepared, linear: Linear) -> list[Figure | Table]:
             levels = preparation.levels[name]
             adds = np.array([by_level.get(level, 0.0) for level in levels])
             rulers.append(_category_ruler(name, levels, adds))
+        elif grades := preparation.grades.get(name):
+            rulers.append(_category_ruler(name, grades, weights[0] * np.arange(len(grades))))
         elif np.isin(seen, (0, 1)).all():
             rulers.append(_category_ruler(name, ("0", "1"), np.append(0, weights)))
         else:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 from scipy.special import expit, logit
@@ -14,6 +15,7 @@ from tests.tasks.evaluation.xi2022 import read_cohort, read_table
 from thyroflow.tasks.evaluation.auc import auc_difference, auc_interval, auc_variance
 from thyroflow.tasks.evaluation.calibration import calibration
 from thyroflow.tasks.evaluation.calls import judge_calls, net_benefit
+from thyroflow.tasks.evaluation.comparators import compare
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.report.baseline import baseline_tables
@@ -99,3 +101,22 @@ def test_baseline_tests_agree_with_r(data):
     assert rows["site"][0] == "<0.001" and expected["site"] < 0.001
     assert rows["echo_strength"][1] == "Fisher, simulated"
     assert float(rows["echo_strength"][0]) == approx(expected["echo_strength"], abs=0.015)
+
+
+def test_a_comparison_with_tirads_agrees_with_proc(data):
+    expected = json.loads((FOLDER / "comparator.json").read_text())
+    t = pd.read_csv(data / "clinical-duke/nodules.csv")
+    log_odds = -4 + 0.9 * t.EchogenicityPts + 0.5 * t.EchogenicFociPts + t.MarginPts / 3
+    risk, outcome = 1 / (1 + np.exp(-log_odds.to_numpy())), t.Cancer.to_numpy(bool)
+    found = compare(outcome, t.Patient.to_numpy(), risk, risk >= 0.5, t.TotalPoints.to_numpy(), 4)
+    ours = {
+        "auc": found.auc.value,
+        "model.auc": found.model_auc.value,
+        "p.independent": found.independent_p,
+        "sensitivity": found.calls.sensitivity.value,
+        "specificity": found.calls.specificity.value,
+        "matched.specificity": found.matched_calls.specificity.value,
+        "matched.missed": found.matched_calls.false_negatives,
+        "matched.biopsies_avoided": found.avoided_share.value * len(t),
+    }
+    assert {"cases": len(t), **ours} == approx(expected)
