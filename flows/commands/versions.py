@@ -5,6 +5,7 @@ Each refuses what it can before it starts the servers, and then calls its flow.
 
 from pathlib import PurePath
 
+from thyroflow.flows.commands.equation import add_equation, why_as_written
 from thyroflow.flows.context import Location, StudyContext, StudySource, open_home
 from thyroflow.flows.orchestration.stages import Private
 from thyroflow.flows.results.versions import (
@@ -31,6 +32,8 @@ def train(
 ) -> ValidationResult:
     """Fit a new version and gate it on the hold-out. With `promote`, a pass makes it champion."""
     context = StudyContext.open(study, home).register()
+    if why := why_as_written(context):
+        return add_equation(context, why)
     with start_run(context.with_cohort(), "mlflow", "dask"):
         from thyroflow.flows.train import train
 

@@ -14,11 +14,10 @@ from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.learner import Risks
 from thyroflow.tasks.evaluation.evidence import Evidence
-from thyroflow.tasks.evaluation.nodules import nodules_of, pooled
+from thyroflow.tasks.evaluation.nodules import nodule_key, nodules_of, pooled
 from thyroflow.tasks.scoring.fitting import Fitted
 from thyroflow.tasks.scoring.score import Score, Status
 from thyroflow.tasks.scoring.scorer import Scored
-from thyroflow.tasks.tables.columns import NODULE_ID
 
 
 def training_predictions(
@@ -41,14 +40,14 @@ def training_predictions(
 def judged_predictions(cases: Sequence[Case], evidence: Evidence, cohort: str) -> list[Prediction]:
     """Every view has its nodule's risk, and a case that the gate left out has none."""
     judged = {
-        _nodule(cells): (risk, thresholds)
+        nodule_key(cells): (risk, thresholds)
         for cells, risk, thresholds in zip(
             evidence.cells, evidence.risk, evidence.thresholds, strict=True
         )
     }
     side, digest = (Side.TRAINING, cohort) if evidence.cross_validated else (Side.HOLDOUT, None)
     return [
-        _row(case, side, *judged.get(_nodule(CaseRecord.of(case).cells), (math.nan, {})), digest)
+        _row(case, side, *judged.get(nodule_key(CaseRecord.of(case).cells), (math.nan, {})), digest)
         for case in cases
     ]
 
@@ -83,11 +82,6 @@ def out_of_fold_risks(context: StudyContext, version: int, records: Sequence[Cas
     return np.array(
         [known.get((r.cells["case_id"], r.cells["patient_id"])) for r in records], float
     )
-
-
-def _nodule(cells: Mapping[str, str]) -> tuple[str, str, str]:
-    nodule = cells.get(NODULE_ID, "")
-    return cells["patient_id"], nodule, "" if nodule else cells["case_id"]
 
 
 def _row(

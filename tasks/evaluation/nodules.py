@@ -1,6 +1,6 @@
 """Several views of one nodule: they get one risk, and are judged as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,12 @@ def nodules_of(cases: Sequence[Case]) -> Ints:
         for row, case in enumerate(cases)
     )
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.int64)
+
+
+def nodule_key(cells: Mapping[str, str]) -> tuple[str, str, str]:
+    """From a case's row in the ledger. A case without a `nodule_id` is a nodule of its own."""
+    nodule = cells.get(NODULE_ID, "")
+    return cells["patient_id"], nodule, "" if nodule else cells["case_id"]
 
 
 def pooled(risk: Floats, nodules: Ints, served: Bools) -> Floats:
