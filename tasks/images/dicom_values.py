@@ -1,6 +1,8 @@
 """DICOM headers, and their values as checked numbers and text: pydicom hands on any type."""
 
+import io
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +23,22 @@ DAMAGED = "is damaged or cut short. Export it again."
 _LARGEST = 1e12
 
 
+class DicomFile(io.BufferedReader):
+    """Python allocates all that a read asks for, and a damaged length may ask for 4 GB."""
+
+    def __init__(self, path: Path | str, mode: str = "rb") -> None:
+        super().__init__(io.FileIO(str(path), mode))
+        self._size = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 def read_header(path: Path) -> Dataset:
     """Long values, pixels among them, stay on disk until they are used."""
-    dataset = pydicom.dcmread(path, defer_size=2**14, force=True)
+    with DicomFile(path) as file:
+        dataset = pydicom.dcmread(file, defer_size=2**14, force=True)
+    dataset.fileobj_type = DicomFile
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset

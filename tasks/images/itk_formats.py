@@ -21,6 +21,8 @@ _MAX_HEADER_BYTES = 2**20
 _NRRD_END = re.compile(rb"\r?\n\r?\n")
 _META_END = re.compile(rb"^[ \t]*ElementDataFile[ \t]*[=:][^\n]*", re.MULTILINE)
 _FIELD = re.compile(r"^([^#:=\n]+)(:=|:|=)(.*)", re.MULTILINE)
+_OVERLONG = re.compile(rb"(?:^|\r)(?!#|content: |[^:\r\n]*:=)[^\r\n]{800}", re.MULTILINE)
+"""An NRRD line that overruns ITK's buffer when an error quotes it."""
 _DAMAGED = "is damaged or cut short. Copy it again."
 
 
@@ -28,14 +30,19 @@ def is_itk_format(path: Path) -> bool:
     return path.suffix.lower() in _NRRD + _META
 
 
-def header_fields(path: Path) -> Mapping[str, str]:
-    """The text header's fields, by their names in lower case without spaces."""
+def _header(path: Path) -> bytes:
+    """Empty if it has no end."""
     with path.open("rb") as file:
         start = file.read(_MAX_HEADER_BYTES)
     end = (_NRRD_END if path.suffix.lower() in _NRRD else _META_END).search(start)
     if end is None and len(start) == _MAX_HEADER_BYTES:
-        return {}
-    fields = _FIELD.findall(start[: end.end() if end else None].decode(errors="replace"))
+        return b""
+    return start[: end.end() if end else None]
+
+
+def header_fields(path: Path) -> Mapping[str, str]:
+    """The text header's fields, by their names in lower case without spaces."""
+    fields = _FIELD.findall(_header(path).decode(errors="replace"))
     # A program's own `key:=value` pairs come first, so that none hides a field of the format.
     fields.sort(key=lambda field: field[1] != ":=")
     return {"".join(name.lower().split()): value.strip() for name, _, value in fields}
@@ -76,6 +83,7 @@ def read_image(path: Path, dimensions: tuple[int, ...] = (3,)) -> Any:
 
     fields = header_fields(path)
     nrrd = path.suffix.lower() in _NRRD
+    _check_header(path, fields, nrrd)
     if (data := data_file(path, fields)) and not os.path.isfile(data):  # noqa: PTH113
         raise CaseError(f"needs {data.name} beside it, as one file. Copy both files.")
     if nrrd and fields.get("encoding", "").lower() in ("bz2", "bzip2"):
@@ -121,6 +129,16 @@ def read_layers(path: Path) -> list[Volume]:
     axes = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
     origin = np.array(image.GetOrigin())
     return [Volume.of(_Layer(image, view[..., layer]), origin, axes) for layer in range(layers)]
+
+
+def _check_header(path: Path, fields: Mapping[str, str], nrrd: bool) -> None:
+    """Refuses the kinds of damage on which ITK ends the process."""
+    if nrrd:
+        sound = bool(fields) and not _OVERLONG.search(_header(path))
+    else:
+        sound = fields.get("ndims") in list("123456789")
+    if not sound:
+        raise CaseError(_DAMAGED)
 
 
 def _check_stream(header: Path, data: Path | None) -> None:

@@ -163,9 +163,7 @@ def _read_tiff(path: Path, frame: int | None, in_colour: bool) -> tuple[NDArray[
         plain = tags.photometric in (0, 1, 2) and tags.axes in ("YX", "YXS", "SYX")
         if not plain or tags.dtype is None or tags.dtype.kind not in "iuf":
             raise _unsupported(path)
-        channels = [np.nan_to_num(page.asarray(maxworkers=1)) for page in pages]
-        if any(channel.shape != tags.shape for channel in channels):
-            raise DamageError
+        channels = [np.nan_to_num(tiff_metadata.decoded(page, tags)) for page in pages]
         samples = np.moveaxis(channels[0], 0, -1) if tags.axes == "SYX" else np.dstack(channels)
         if tags.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
             samples = white_level(samples) - samples.astype(np.float32)

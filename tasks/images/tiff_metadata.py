@@ -7,6 +7,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
+from numpy.typing import NDArray
 from tifffile import RESUNIT, TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from thyroflow.tasks.core.errors import CaseError
@@ -40,6 +41,29 @@ def checked(page: TiffPage | TiffFrame | None) -> TiffPage:
     if not whole or not isinstance(tags.description, str):
         raise DamageError
     return tags
+
+
+def decoded(page: TiffPage | TiffFrame, like: TiffPage) -> NDArray[Any]:
+    """A whole page, which must have the size and type of one whose size has been checked."""
+    tags = checked(page)
+    # A tile may be larger than its page, but not by this much.
+    oversized = math.prod(tags.chunks) > 2 * like.size + 2**24
+    if (tags.shape, tags.dtype) != (like.shape, like.dtype) or oversized or not is_stored(page):
+        raise DamageError
+    return page.asarray(maxworkers=1)
+
+
+def is_stored(page: TiffPage | TiffFrame) -> bool:
+    """Whether it lists as many tiles or strips as its size needs, all within its file."""
+    offsets, sizes = np.asarray(page.dataoffsets), np.asarray(page.databytecounts)
+    return bool(
+        offsets.ndim == 1
+        and offsets.shape == sizes.shape
+        and {offsets.dtype.kind, sizes.dtype.kind} <= {"i", "u"}
+        and offsets.size >= math.prod(checked(page).chunked)
+        and min(offsets.min(), sizes.min()) >= 0
+        and np.add(offsets, sizes, dtype=float).max() <= page.parent.filehandle.size
+    )
 
 
 def is_whole(tiff: TiffFile) -> bool:

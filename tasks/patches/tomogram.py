@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.decoding import DamageError, decoding
 from thyroflow.tasks.images.pictures import Colour, Rgb, to_rgb
-from thyroflow.tasks.images.tiff_metadata import calibration, checked, is_whole
+from thyroflow.tasks.images.tiff_metadata import calibration, checked, decoded, is_whole
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.ome import open_tiff
 from thyroflow.tasks.slides.pyramid import Level, Pyramid
@@ -162,7 +162,7 @@ def _tiff_projection(path: Path) -> tuple[NDArray[Any], tuple[float, float] | No
         declared = (tiff.imagej_metadata or {}).get("images", main.size // page.size)
         if not (isinstance(declared, int) and max(1, declared) <= len(planes) and is_whole(tiff)):
             raise DamageError
-        projection = reduce(np.fmax, (plane.asarray(maxworkers=1) for plane in planes))
+        projection = reduce(np.fmax, (decoded(plane, page) for plane in planes))
         if projection.ndim == 3:
             projection = np.fmax.reduce(projection)
         return projection, calibration(tiff, page)

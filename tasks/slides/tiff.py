@@ -1,6 +1,5 @@
 """SVS, OME and other tiled TIFF slides, decoding each stored tile once per read."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from thyroflow.tasks.images import jpeg
 from thyroflow.tasks.images.colour_profile import to_srgb
 from thyroflow.tasks.images.decoding import DamageError, blames_file
 from thyroflow.tasks.images.pictures import MAX_PIXELS, Colour, Rgb, to_rgb, white_level
-from thyroflow.tasks.images.tiff_metadata import checked, is_whole
+from thyroflow.tasks.images.tiff_metadata import checked, is_stored, is_whole
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.pyramid import Pyramid, level_of
 from thyroflow.tasks.slides.tiff_layout import layout_of
@@ -37,7 +36,6 @@ class TiffPyramid(Pyramid):
         pages = [checked(plane.pages[0]) for plane in self._planes]
         for page in (page for plane in self._planes for page in plane.pages):
             _check_encoding(checked(page), path.name)
-            _check_pieces(page)
         if _is_truncated(tiff):
             raise DamageError
         self._profile = pages[0].iccprofile
@@ -103,8 +101,6 @@ class TiffPyramid(Pyramid):
 
     def _decode(self, page: TiffPage | TiffFrame, index: int) -> NDArray[Any] | None:
         """(z, y, x, samples)"""
-        if index >= len(page.dataoffsets):
-            raise DamageError
         if not page.databytecounts[index] or not page.dataoffsets[index]:
             return None
         # In an OME set the page may lie in another file, which tifffile has closed.
@@ -145,26 +141,7 @@ def _rows(page: TiffPage) -> int:
 def _is_truncated(tiff: TiffFile) -> bool:
     """Whether a tile, or the next page after the last one found, lies past its file's end."""
     pages = (page for series in tiff.series for level in series.levels for page in level.pages)
-    return not is_whole(tiff) or any(
-        page is None or _end(page) > page.parent.filehandle.size for page in pages
-    )
-
-
-def _end(page: TiffPage | TiffFrame) -> int:
-    offsets, sizes = np.asarray(page.dataoffsets), np.asarray(page.databytecounts)
-    listed = offsets.ndim == 1 and offsets.shape == sizes.shape and offsets.size
-    if not (listed and {offsets.dtype.kind, sizes.dtype.kind} <= {"i", "u"}):
-        raise DamageError
-    if min(offsets.min(), sizes.min()) < 0:
-        raise DamageError
-    return int(np.add(offsets, sizes, dtype=float).max())
-
-
-def _check_pieces(page: TiffPage | TiffFrame) -> None:
-    """A size that its tiles do not fill is damage, and would be walked all the same."""
-    _end(page)
-    if len(page.dataoffsets) < math.prod(checked(page).chunked):
-        raise DamageError
+    return not is_whole(tiff) or any(page is None or not is_stored(page) for page in pages)
 
 
 def _check_encoding(page: TiffPage, name: str) -> None:
