@@ -73,7 +73,7 @@ def _without_padding(values: NDArray[Any], stored: NDArray[Any], dataset: Datase
     return np.where(padded, np.nan, values) if padded.any() else values
 
 
-def read_series(path: Path, series: str | None, series_column: str, modality: str) -> Volume:
+def read_series(path: Path, series: str | None, series_column: str, modality: str | None) -> Volume:
     """`series` chooses among several by UID, number or description."""
     found: dict[str, list[Dataset]] = defaultdict(list)
     masks = False
@@ -91,7 +91,8 @@ def read_series(path: Path, series: str | None, series_column: str, modality: st
         frames = _stack([frame for dataset in datasets for frame in Frame.all_in(dataset)])
         identity = identity_of(frames[0].dataset)
         for frame in frames:
-            _check_kind(frame, modality)
+            if modality:
+                _check_kind(frame, modality)
             if identity.is_other_patient(identity_of(frame.dataset)):
                 raise CaseError("has slices with different PatientIDs. Export the series again.")
         normal = normal_of(frames)

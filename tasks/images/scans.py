@@ -28,8 +28,12 @@ def is_series(path: Path) -> bool:
 
 
 def read_scan(
-    path: Path, series: str | None = None, series_column: str = "series", modality: str = "CT"
+    path: Path,
+    series: str | None = None,
+    series_column: str = "series",
+    modality: str | None = None,
 ) -> Volume:
+    """With `modality`, a DICOM series must be of that kind."""
     if is_series(path):
         from thyroflow.tasks.images.dicom_series import read_series
 

@@ -19,6 +19,7 @@ logging.getLogger("tifffile").disabled = True
 Pages = tuple[TiffPage | TiffFrame, ...]
 """One picture: a page, or one each for red, green and blue."""
 
+_MAX_TILE_DEPTH = 1024
 _UM_PER_UNIT = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
     ("µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0
 )
@@ -38,7 +39,7 @@ def checked(page: TiffPage | TiffFrame | None) -> TiffPage:
     sizes = tags.imagewidth, tags.imagelength, tags.imagedepth, tags.samplesperpixel, tags.tiledepth
     pieces = (tags.tilewidth, tags.tilelength) if tags.tilewidth else (tags.rowsperstrip,)
     whole = all(isinstance(size, int) and size > 0 for size in (*sizes, *pieces))
-    if not whole or not isinstance(tags.description, str):
+    if not whole or tags.tiledepth > _MAX_TILE_DEPTH or not isinstance(tags.description, str):
         raise DamageError
     return tags
 
@@ -48,19 +49,31 @@ def decoded(page: TiffPage | TiffFrame, like: TiffPage) -> NDArray[Any]:
     tags = checked(page)
     # A tile may be larger than its page, but not by this much.
     oversized = math.prod(tags.chunks) > 2 * like.size + 2**24
-    if (tags.shape, tags.dtype) != (like.shape, like.dtype) or oversized or not is_stored(page):
+    if (tags.shape, tags.dtype) != (like.shape, like.dtype) or oversized:
+        raise DamageError
+    if not is_stored(page) or stored_depth(page) < tags.imagedepth:
         raise DamageError
     return page.asarray(maxworkers=1)
 
 
+def stored_depth(page: TiffPage | TiffFrame) -> int:
+    """The planes that it has tiles or strips for, which may be fewer than `ImageDepth` says."""
+    tags = checked(page)
+    slabs = -(-tags.imagedepth // tags.tiledepth)
+    listed = len(page.dataoffsets) * slabs // math.prod(tags.chunked)
+    if listed < slabs and tags.shaped[0] > 1:
+        raise DamageError
+    return min(tags.imagedepth, listed * tags.tiledepth)
+
+
 def is_stored(page: TiffPage | TiffFrame) -> bool:
-    """Whether it lists as many tiles or strips as its size needs, all within its file."""
+    """Whether it lists the tiles or strips of a whole plane, all within its file."""
     offsets, sizes = np.asarray(page.dataoffsets), np.asarray(page.databytecounts)
     return bool(
         offsets.ndim == 1
         and offsets.shape == sizes.shape
         and {offsets.dtype.kind, sizes.dtype.kind} <= {"i", "u"}
-        and offsets.size >= math.prod(checked(page).chunked)
+        and stored_depth(page) > 0
         and min(offsets.min(), sizes.min()) >= 0
         and np.add(offsets, sizes, dtype=float).max() <= page.parent.filehandle.size
     )

@@ -101,6 +101,8 @@ class TiffPyramid(Pyramid):
 
     def _decode(self, page: TiffPage | TiffFrame, index: int) -> NDArray[Any] | None:
         """(z, y, x, samples)"""
+        if index >= len(page.dataoffsets):
+            raise DamageError
         if not page.databytecounts[index] or not page.dataoffsets[index]:
             return None
         # In an OME set the page may lie in another file, which tifffile has closed.

@@ -10,12 +10,12 @@ from thyroflow.tasks.images.tiff_metadata import (
     Pages,
     calibration,
     checked,
+    is_stored,
     pictures_of,
     resolution,
+    stored_depth,
 )
 from thyroflow.tasks.slides.pyramid import middle_plane
-
-MAX_DEPTH = 1000
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def _is_reduction(level: TiffPageSeries, main: TiffPageSeries) -> bool:
 
 
 def _planes(level: TiffPageSeries, tiff: TiffFile) -> list[Plane]:
-    if (depth := level.keyframe.imagedepth) > MAX_DEPTH:
+    pictures = pictures_of(level, tiff)
+    if not all(is_stored(page) for pages in pictures for page in pages):
         raise DamageError
-    return [Plane(pages, z) for pages in pictures_of(level, tiff) for z in range(depth)]
+    return [Plane(pages, z) for pages in pictures for z in range(stored_depth(pages[0]))]

@@ -34,7 +34,7 @@ def ct(new):
 
     def scan(path):
         scans.companions(path)
-        scans.read_scan(path).voxels()
+        scans.read_scan(path, modality="CT").voxels()
 
     def mask(path):
         masks.read_mask(path, image, 1)

@@ -154,10 +154,10 @@ def test_a_reference_picture_in_another_plane_is_passed_over(folder):
 def test_modality_and_rescale_type_are_checked(tmp_path, stated, cause):
     folder = save_dicom(changed(slices(IMAGE), **stated), tmp_path / "series")
     if cause is None:
-        assert np.array_equal(read_scan(folder).voxels(), IMAGE.voxels)
+        assert np.array_equal(read_scan(folder, modality="CT").voxels(), IMAGE.voxels)
         return
     with pytest.raises(CaseError, match=cause):
-        read_scan(folder)
+        read_scan(folder, modality="CT")
 
 
 def test_a_study_may_mean_mr(tmp_path, folder, mask):

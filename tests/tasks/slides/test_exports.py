@@ -1,5 +1,6 @@
 """Slides and photographs as scanners, converters and cameras save them."""
 
+import base64
 from contextlib import closing
 
 import h5py
@@ -84,6 +85,25 @@ def test_annotations_and_labels_beside_a_slide_are_no_slides(tmp_path, series):
 def test_an_svs_stack_in_jpeg_2000_gives_its_middle_plane(tmp_path, depth, compression):
     path = writers.focal_svs(tmp_path / "a.svs", PLANES, 0.3, depth=depth, compression=compression)
     assert_reads(path, notes=MIDDLE, within=1.5)
+
+
+def test_aperios_subsampled_ycbcr_is_converted_once(tmp_path):
+    # One colour, from opj_compress -F 128,128,3,8,u@1x1:2x1:2x1 -mct 0.
+    tile = base64.b64decode(
+        "/0//UQAvAAAAAACAAAAAgAAAAAAAAAAAAAAAgAAAAIAAAAAAAAAAAAADBwEBBwIBBwIB/1IADAAAAAEABQQEAAH/"
+        "XAATQEBISFBISFBISFBISFBISFD/ZAAFAAF4/5AACgAAAAAANgAB/5PD5w4UAFJmdyEfwPhDE/9jx9QMFAAcdR27"
+        "gICAgICAgICAgICAgICA/9k="
+    )
+    options = {"shape": (128, 128, 3), "dtype": "u1", "tile": (128, 128), "photometric": "rgb"}
+    tifffile.imwrite(tmp_path / "a.svs", iter([tile]), compression=33003, **options)
+    assert_reads(tmp_path / "a.svs", (200, 120, 160), um_per_px=None, within=2)
+
+
+def test_an_image_depth_without_tiles_for_it_is_one_plane(tmp_path):
+    path = writers.focal_svs(tmp_path / "a.svs", [PIXELS], 0.3, depth=True, compression=33005)
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages.first.tags["ImageDepth"].overwrite(5)
+    assert_reads(path)
 
 
 def test_tiles_that_span_several_planes(tmp_path):
