@@ -1,7 +1,7 @@
 """What reviewers said of the outlines: confirmed, or redrawn as a new box."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -11,9 +11,12 @@ from sqlalchemy.orm import Mapped, mapped_column
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import Code, Json, StudyRow, now
 from thyroflow.registry.outcomes import Diagnosis
+from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.scores import ScoreRecord
 from thyroflow.registry.snapshots import CaseKey
 from thyroflow.registry.worklist import WorklistEntry
+from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.ultrasound.extractor import BOX
 
 Box = tuple[float, float, float, float]
 """(xmin, ymin, xmax, ymax), in the picture's pixels."""
@@ -42,6 +45,22 @@ class Review(StudyRow):
     """The one that the reviewer stands by; None for an outline that is no box."""
     user: Mapped[str]
     at: Mapped[datetime] = mapped_column(default_factory=now)
+
+    def covers(self, record: CaseRecord) -> bool:
+        """Whether these inputs have the outline that the reviewer stands by."""
+        return (self.subject, self.box) == (subject_of(record), box_of(record.cells))
+
+
+def box_of(cells: Mapping[str, str]) -> Box | None:
+    try:
+        xmin, ymin, xmax, ymax = (float(cells[name]) for name in BOX)
+    except (KeyError, ValueError):
+        return None
+    return xmin, ymin, xmax, ymax
+
+
+def subject_of(record: CaseRecord) -> str:
+    return fingerprint(sorted(record.digests.items()), record.cells.get("frame", ""))
 
 
 def add_review(tx: StudyTransaction, review: Review) -> None:

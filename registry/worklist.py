@@ -31,6 +31,7 @@ class CaseState(StrEnum):
     NEGATIVE = "negative"
     REJECTED = "rejected"
     ABSTAINED = "abstained"
+    VOIDED = "voided"
 
 
 class WorklistEntry(StudyRow):
@@ -59,6 +60,9 @@ class WorklistEntry(StudyRow):
     at: Mapped[datetime]
 
 
+_NOT_VOIDED = WorklistEntry.state != CaseState.VOIDED
+
+
 class WorklistMark(StudyRow):
     """The last run whose scores are in the worklist."""
 
@@ -72,6 +76,7 @@ class WorklistQuery:
     between: tuple[datetime, datetime] | None = None
     state: CaseState | None = None
     has_risk: bool | None = None
+    """False gives the cases that still need one, so not those that were voided."""
     min_risk: float | None = None
     by_risk: bool = False
     """Highest first, and only the cases that have one. Otherwise the newest comes first."""
@@ -123,6 +128,17 @@ def find_score(tx: StudyTransaction, score: int) -> ScoreRecord | None:
     return tx.last(ScoreRecord, ScoreRecord.id == score, ScoreRecord.channel != Channel.SHADOW)
 
 
+def following_score(tx: StudyTransaction, score: int) -> int | None:
+    """Of the case below this one in the worklist."""
+    earlier = tx.select(WorklistEntry, WorklistEntry.score < score)
+    return tx.session.scalar(earlier.with_only_columns(sa.func.max(WorklistEntry.score)))
+
+
+def count_without_risk(tx: StudyTransaction) -> int:
+    query = tx.select(WorklistEntry, WorklistEntry.risk.is_(None), _NOT_VOIDED)
+    return tx.session.scalar(query.with_only_columns(sa.func.count())) or 0
+
+
 def cases_by_state(tx: StudyTransaction) -> dict[CaseState, int]:
     query = tx.select(WorklistEntry).with_only_columns(WorklistEntry.state, sa.func.count())
     counts = tx.session.execute(query.group_by(WorklistEntry.state))
@@ -140,6 +156,8 @@ def neighbouring_times(
 
 
 def state_of(score: Score) -> CaseState:
+    if score.reason_code is ReasonCode.VOIDED:
+        return CaseState.VOIDED
     if score.status is not Status.SCORED:
         return CaseState(score.status.value)
     return CaseState.POSITIVE if score.call else CaseState.NEGATIVE
@@ -156,7 +174,7 @@ def _conditions(query: WorklistQuery) -> list[Condition]:
     if query.state:
         found.append(state == query.state.value)
     if query.has_risk is not None:
-        found.append(risk.is_not(None) if query.has_risk else risk.is_(None))
+        found += [risk.is_not(None)] if query.has_risk else [risk.is_(None), _NOT_VOIDED]
     if query.min_risk or query.by_risk:
         found.append(risk >= (query.min_risk or 0))
     return found
@@ -183,7 +201,15 @@ def _new_runs(tx: StudyTransaction) -> Sequence[int]:
 def _enter(tx: StudyTransaction, run: int) -> None:
     s = ScoreRecord
     query = sa.select(
-        s.id, s.case_id, s.patient_id, s.status, s.risk, s.thresholds, s.channel, s.at
+        s.id,
+        s.case_id,
+        s.patient_id,
+        s.status,
+        s.reason_code,
+        s.risk,
+        s.thresholds,
+        s.channel,
+        s.at,
     )
     rows = tx.session.execute(query.where(s.run == run, s.channel != Channel.SHADOW).order_by(s.id))
     entries = {
@@ -195,7 +221,9 @@ def _enter(tx: StudyTransaction, run: int) -> None:
             "patient_key": folded(row.patient_id),
             "score": row.id,
             "delivered": row.channel is Channel.INBOX,
-            "state": state_of(Score("", "", row.status, risk=row.risk, thresholds=row.thresholds)),
+            "state": state_of(
+                Score("", "", row.status, "", row.risk, row.thresholds, row.reason_code)
+            ),
             "risk": row.risk,
             "at": row.at,
         }

@@ -94,6 +94,14 @@ def users(*, home: Location | None = None) -> Accounts:
     return Accounts(users=tuple(map(_account, stored.all_users(_ledger(home)))))
 
 
+def change_own_password(ledger: Ledger, name: str, password: str) -> User:
+    """So that whoever made the account does not know it."""
+    hashed = _hashed(password)
+    stored.update_user(ledger, _added(ledger, name).name, password_hash=hashed, session_key=_key())
+    record_action(ledger, Actor(name), Action.CHANGED_USER, f"{name}, a new password")
+    return _known(ledger, name)
+
+
 def add_first_approver(ledger: Ledger) -> None:
     """The home's own login. Its password stays in the home's file."""
     if stored.find_user(ledger, USERNAME) is None:

@@ -1,4 +1,4 @@
-"""The study page's figures over time."""
+"""A study's figures over time."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass

@@ -1,29 +1,25 @@
 """Scoring a case with the box that a reviewer drew, in place of its table's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from thyroflow.flows.context import StudyContext
 from thyroflow.flows.steps.scoring import LoadedVersion
 from thyroflow.registry.records import CaseRecord
-from thyroflow.registry.reviews import Box, Review, ReviewKind, redrawn_case_ids, reviews_of
+from thyroflow.registry.reviews import (
+    Box,
+    Review,
+    ReviewKind,
+    box_of,
+    redrawn_case_ids,
+    reviews_of,
+    subject_of,
+)
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.snapshots import CaseKey, InputSnapshot
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.ultrasound.extractor import BOX
-
-
-def box_of(cells: Mapping[str, str]) -> Box | None:
-    try:
-        xmin, ymin, xmax, ymax = (float(cells[name]) for name in BOX)
-    except (KeyError, ValueError):
-        return None
-    return xmin, ymin, xmax, ymax
-
-
-def subject_of(record: CaseRecord) -> str:
-    return fingerprint(sorted(record.digests.items()), record.cells.get("frame", ""))
 
 
 def apply_redrawn_boxes(
@@ -42,6 +38,8 @@ def apply_redrawn_boxes(
             if case.problem and case.problem_code.about_row:
                 continue
             record, origin = CaseRecord.of(case), case.origin
+        elif last.reason_code is ReasonCode.VOIDED:
+            continue
         else:
             record, origin = last.record, replace(last.origin, again=True)
         box = _standing_box(own, record)

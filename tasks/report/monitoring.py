@@ -1,13 +1,11 @@
-"""One page on a running study: last night, the champion, drift and live performance."""
+"""How a study is doing in use: its cases by night, drift and live performance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from thyroflow.tasks.evaluation.auc import Difference
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.evaluation.live import live_performance
-from thyroflow.tasks.report.page import Tile, render
 from thyroflow.tasks.report.sections import Figure, Section, Table, Text
 from thyroflow.tasks.report.timelines import (
     Followed,
@@ -17,27 +15,7 @@ from thyroflow.tasks.report.timelines import (
     drift_over_time,
 )
 
-__all__ = ["Contest", "Event", "Followed", "Night", "OpenAlert", "StudyPage", "render_study_page"]
-
 _MOST_DRIFTS = 10
-
-
-@dataclass(frozen=True)
-class OpenAlert:
-    kind: str
-    since: datetime
-    message: str
-
-
-@dataclass(frozen=True)
-class Event:
-    """A step in the study's history."""
-
-    when: datetime
-    version: int | None
-    what: str
-    """Such as "promoted"."""
-    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -50,64 +28,44 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class StudyPage:
-    study: str
-    written: datetime
+class Monitoring:
     champion: int | None
     challenger: int | None = None
     nights: Sequence[Night] = ()
-    history: Sequence[Event] = ()
-    alerts: Sequence[OpenAlert] = ()
     followed: Sequence[Followed] = ()
     contest: Contest | None = None
-    notes: Sequence[str] = ()
-    """Such as the champion's override, or that the data is synthetic."""
 
 
-def render_study_page(page: StudyPage) -> str:
+def monitoring_sections(page: Monitoring) -> list[Section]:
     nights = sorted(page.nights, key=lambda night: night.day)
-    tiles = [
-        Tile(role, "none" if version is None else f"version {version}")
-        for role, version in (("Champion", page.champion), ("Challenger", page.challenger))
-    ]
-    if nights:
-        last = nights[-1]
-        counts = {"Scored": last.scored, "Abstained": last.abstained, "Rejected": last.rejected}
-        tiles += [Tile(label, f"{n:,}", f"on {last.day}") for label, n in counts.items()]
     scoring = counts_over_time(nights) if nights else Text(text="Nothing has been scored yet.")
-    sections = [
-        Section(title="Cases", blocks=(scoring,)),
-        _drift(nights, page.champion),
-        _live(page),
-        _history(page.history),
-    ]
-    lead = f"Written {page.written:%Y-%m-%d %H:%M %Z}".strip() + "."
-    values = {"tiles": tiles, "alerts": page.alerts, "notes": page.notes}
-    return render("study.html", page.study, lead, sections, **values)
+    return [_live(page), _drift(nights, page.champion), Section(title="Cases", blocks=(scoring,))]
 
 
 def _drift(nights: Sequence[Night], champion: int | None) -> Section:
     blocks: list[Text | Table | Figure] = []
-    if nights and nights[-1].version != champion:
+    if not nights:
+        blocks.append(Text(text="Drift is looked for once cases have been scored."))
+    elif nights[-1].version != champion:
         blocks.append(Text(text="The last cases were not scored by the present champion."))
-    elif nights and (drifts := nights[-1].drifts):
+    elif drifts := nights[-1].drifts:
         caption = "What differs now from the champion's training data, worst first."
         if len(drifts) > _MOST_DRIFTS:
             caption += f" These are {_MOST_DRIFTS} of {len(drifts):,}."
         rows = tuple((drift.sentence, drift.shift, drift.p) for drift in drifts[:_MOST_DRIFTS])
         blocks.append(Table(caption=caption, header=("What moved", "SDs", "Adjusted p"), rows=rows))
-    elif nights:
+    else:
         blocks.append(Text(text="No drift from the champion's training data shows at present."))
     if any(night.drifts for night in nights):
         blocks.append(drift_over_time(nights))
     return Section(title="Drift", blocks=tuple(blocks))
 
 
-def _live(page: StudyPage) -> Section:
+def _live(page: Monitoring) -> Section:
     title = "Live performance"
     followed = sorted((f for f in page.followed if len(f.outcome)), key=lambda f: f.version)
     if not followed:
-        text = "No scored case has an outcome yet. Record diagnoses with thyroflow outcomes."
+        text = "No scored case has a diagnosis yet. Record a diagnosis on its case's page."
         return Section(title=title, blocks=(Text(text=text),))
     roles = {page.champion: " (champion)", page.challenger: " (challenger)"}
     rows = []
@@ -143,12 +101,3 @@ def _live(page: StudyPage) -> Section:
         )
         blocks.append(Text(text=text))
     return Section(title=title, blocks=(*blocks, auc_over_time(followed)))
-
-
-def _history(history: Sequence[Event]) -> Section:
-    rows = tuple(
-        (f"{event.when:%Y-%m-%d %H:%M}", event.version, event.what, event.detail)
-        for event in sorted(history, key=lambda event: event.when)[::-1]
-    )
-    table = Table(caption="Newest first.", header=("When", "Version", "What", "Detail"), rows=rows)
-    return Section(title="History", blocks=(table,) if rows else ())
