@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import pytest
@@ -46,29 +47,39 @@ class Visit:
     text: str = ""
 
 
-def visit(path, screenshot=None, width=1200):
+@contextmanager
+def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    found, address = Visit(), path.resolve().as_uri()
-
-    def intercept(route):
-        if route.request.url == address:
-            route.continue_()
-        else:
-            found.requests.append(route.request.url)
-            route.abort()
-
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_QUIET)
+        yield browser
+        browser.close()
+
+
+def watched(page, allowed):
+    """Collects the page's errors, and stops its requests for any address that is not `allowed`."""
+    found = Visit()
+
+    def stop(route):
+        found.requests.append(route.request.url)
+        route.abort()
+
+    page.on("pageerror", lambda error: found.errors.append(str(error)))
+    page.on("console", lambda line: line.type == "error" and found.errors.append(line.text))
+    page.route(lambda address: not allowed(address), stop)
+    return found
+
+
+def visit(path, screenshot=None, width=1200):
+    address = path.resolve().as_uri()
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": width, "height": 800})
-        page.on("pageerror", lambda error: found.errors.append(str(error)))
-        page.on("console", lambda line: line.type == "error" and found.errors.append(line.text))
-        page.route("**/*", intercept)
+        found = watched(page, lambda requested: requested == address)
         page.goto(address)
         found.text = page.inner_text("body")
         if screenshot:
             page.screenshot(path=screenshot, full_page=True)
         found.errors += page.evaluate(_FAULTS)
-        browser.close()
     return found
