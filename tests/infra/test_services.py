@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -187,6 +187,22 @@ def test_runs_that_start_together_get_no_503(home):
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(start_runs, "abcd")) == [[201] * 10] * 4
+
+
+@pytest.mark.long
+def test_four_commands_at_once_fail_no_flow_run_in_200(home):
+    code = """
+from tests.infra.test_services import run_flow
+with running(home, set(), print) as services, services.prefect():
+    for _ in range(50):
+        run_flow("crowded")
+"""
+    with ExitStack() as stack:
+        processes = [stack.enter_context(command(home, code)) for _ in range(4)]
+        assert [process.wait(1200) for process in processes] == [0] * 4
+    with closing(sqlite3.connect(home.path / "prefect/prefect.db")) as store:
+        query = "SELECT state_type FROM flow_run JOIN flow f ON f.id = flow_id WHERE f.name = ?"
+        assert store.execute(query, ["crowded"]).fetchall() == [("COMPLETED",)] * 200
 
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
