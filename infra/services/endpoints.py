@@ -34,10 +34,6 @@ class Endpoints:
     scheduler: str | None = None
     """The team's scheduler; None for the local cluster."""
 
-    @property
-    def pages_url(self) -> str | None:
-        return self.console_url
-
     @classmethod
     def of(cls, home: Home) -> Self:
         """What the settings give, and the home's own credentials for the rest."""
