@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from thyroflow.flows.commands.alerts import alerts
 from thyroflow.flows.commands.check import check
+from thyroflow.flows.commands.compare import compare
 from thyroflow.flows.commands.demo import demo
 from thyroflow.flows.commands.features import extract, tile
 from thyroflow.flows.commands.history import history
@@ -16,6 +17,7 @@ from thyroflow.flows.commands.predictions import predictions
 from thyroflow.flows.commands.prune import prune
 from thyroflow.flows.commands.scoring import explain, score, score_inbox
 from thyroflow.flows.commands.serve import serve
+from thyroflow.flows.commands.sites import export, import_, recalibrate
 from thyroflow.flows.commands.status import status
 from thyroflow.flows.commands.users import add_user, change_user, issue_token, remove_user, users
 from thyroflow.flows.commands.versions import promote, retrain, rollback, set_aside, train, validate
@@ -34,11 +36,14 @@ __all__ = [
     "alerts",
     "change_user",
     "check",
+    "compare",
     "demo",
     "explain",
+    "export",
     "extract",
     "forget",
     "history",
+    "import_",
     "init",
     "issue_token",
     "load_study",
@@ -47,6 +52,7 @@ __all__ = [
     "predictions",
     "promote",
     "prune",
+    "recalibrate",
     "remove_user",
     "resume",
     "retire",
