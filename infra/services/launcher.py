@@ -28,7 +28,7 @@ TITLES = {
 }
 _USUAL_PORTS = {"prefect": 4200, "mlflow": 5000, "console": 4300}
 _PROGRAMS = {name: f"thyroflow.infra.services.servers.{name}" for name in TITLES} | {
-    "console": "thyroflow.infra.services.servers.pages"
+    "console": "thyroflow.flows.console"
 }
 _LOG_BYTES = 5_000_000
 _FOREIGN = ("PREFECT_", "MLFLOW_", "_MLFLOW_", "DASK_", "OTEL_")
@@ -68,8 +68,8 @@ class Launcher:
             ) from None
         with listener:
             url = console.address(self._home, listener.getsockname()[1])
-            variables = {"THYROFLOW_SIGN_IN": self._credentials, "THYROFLOW_OWN_URL": url}
-            self._spawn("console", self._home.reports, variables, [listener.fileno()])
+            variables = {"THYROFLOW_HOME": str(self._home.path)}
+            self._spawn("console", self._home.path, variables, [listener.fileno()])
         return url
 
     def start_cluster(self) -> None:

@@ -61,7 +61,7 @@ def protected_urls(endpoints):
     return [
         f"{endpoints.prefect_url}/api/admin/version",
         f"{endpoints.mlflow_url}/api/2.0/mlflow/registered-models/search",
-        f"{endpoints.console_url}/study/",
+        f"{endpoints.console_url}/api/studies",
     ]
 
 
@@ -81,8 +81,6 @@ def run_flow(name, during=lambda: None):
 def home(tmp_path_factory):
     """A home that another process serves."""
     home = new_home(tmp_path_factory.mktemp("a 100% odd? home"), "workers = 1")
-    (home.reports / "study").mkdir()
-    (home.reports / "study/index.html").write_text("last night")
     with command(home, SERVE) as process:
         endpoints = eventually(lambda: served(home))
         for url in protected_urls(endpoints):
@@ -100,12 +98,11 @@ def test_every_server_refuses_without_the_password(home):
         assert get(url, sign_in(endpoints)).status_code == 200
 
 
-def test_the_interfaces_and_pages_are_served_and_nothing_else_of_the_home(home):
+def test_the_interfaces_are_served_and_nothing_else_of_the_home(home):
     endpoints = served(home)
-    for url in (endpoints.prefect_url, endpoints.mlflow_url):
+    for url in (endpoints.prefect_url, endpoints.mlflow_url, endpoints.console_url):
         page = httpx.get(url, auth=sign_in(endpoints), follow_redirects=True, trust_env=False)
         assert "<html" in page.text
-    assert get(f"{endpoints.console_url}/study/", sign_in(endpoints)).text == "last night"
     assert get(f"{endpoints.console_url}/%2e%2e/password", sign_in(endpoints)).status_code == 404
 
 
@@ -439,7 +436,7 @@ def test_nothing_outlives_a_killed_serve_and_the_next_has_its_ports(tmp_path):
         with running(home, set(), print, serving=True) as services:
             assert services.endpoints == endpoints
             eventually(lambda: not alive(started), 10)
-            assert get(f"{endpoints.console_url}/").status_code == 401
+            assert get(f"{endpoints.console_url}/api/studies").status_code == 401
 
 
 def test_tasks_and_logs_are_recorded_before_the_server_stops(tmp_path):
