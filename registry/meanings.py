@@ -31,7 +31,9 @@ class Meaning:
     @classmethod
     def of_version(cls, tx: StudyTransaction, version: int) -> Self:
         first = all_verdicts(tx, version)[0]
-        return cls(find_version(tx, version).schema, judged_cases(tx, first))
+        # Another site's patient 7 is not ours.
+        cases = () if first.separate_ids else judged_cases(tx, first)
+        return cls(find_version(tx, version).schema, cases)
 
     def other_outcome(self, earlier: Self) -> str | None:
         """How the outcome differs from the earlier one, if it does."""

@@ -90,7 +90,8 @@ def test_a_ledger_without_rows_takes_them_from_the_cohort(files, reports):
     assert judged(reports[-1]) == {f"copy-{name}" for name in held_out(files)}
 
 
-def test_pictures_saved_again_under_new_ids_are_left_out(tmp_path, reports):
+@pytest.mark.slow
+def test_pictures_saved_again_under_new_ids_are_left_out(tmp_path):
     files, table = Files.new(tmp_path), ultrasound.generate(tmp_path, 50, 0)
     files.save("cohort.csv", table)
     files.write(
@@ -99,9 +100,15 @@ def test_pictures_saved_again_under_new_ids_are_left_out(tmp_path, reports):
         more='[model]\nlearner = "logistic"\nrepeats = 1\n[holdout]\nshare = 0.1',
     )
     api.train(files.study)
-    copies = renamed(table)[["case_id", "patient_id", "image", "mask", "malignant"]]
-    for row, name in copies.image.items():
-        copies.loc[row, "image"] = f"{row}.jpg"
-        Image.open(tmp_path / name).convert("RGB").save(tmp_path / f"{row}.jpg", quality=80)
-    result = api.validate(files.study, files.save("copies.csv", copies), separate_ids=True)
-    assert result.cases.left_out == result.cases.training > 20
+    copies = renamed(table.head(12)).drop(columns=["age", "sex", "site"])
+    for column in copies.columns.intersection(["image", "mask", "thyroid_mask", "muscle_mask"]):
+        for row, name in copies[column].items():
+            picture, is_image = Image.open(tmp_path / name), column == "image"
+            copies.loc[row, column] = saved = f"{row}-{column}.{'jpg' if is_image else 'png'}"
+            how = Image.Resampling.BILINEAR if is_image else Image.Resampling.NEAREST
+            picture.resize([2 * side for side in picture.size], how).save(tmp_path / saved)
+    copies[copies.columns.intersection(["xmin", "ymin", "xmax", "ymax"])] *= 2
+    copies["pixel_mm"] /= 2
+    result = api.validate(files.study, files.save("copies.csv", copies))
+    trained = ~table.patient_id.head(12).isin(held_out(files))
+    assert (result.cases.left_out, result.cases.rejected) == (trained.sum(), 0)

@@ -109,6 +109,22 @@ def test_a_rule_by_date_splits_only_the_first_cohort():
     assert held(later, splits_of(first + later, known, **rule)) == (10, 10)
 
 
+def test_with_a_share_of_0_the_newcomers_form_the_hold_out():
+    first, some, many = cohort(60, 60), cohort(30, 30, 200), cohort(40, 40, 300)
+    known = splits_of(first, share=0)
+    assert held(first, known) == (0, 0)
+    known |= splits_of(first + some, known, share=0)
+    assert held(some, known) == (30, 30)
+    assert held(many, splits_of(first + some + many, known, share=0)) == (22, 22)
+
+
+def test_a_retyped_id_keeps_its_side():
+    known = {("patient", "AB 007"): True}
+    assert splits_of([SplitCandidate(Identity("ab7"), True)], known, share=0.01) == {
+        ("patient", "ab7"): True
+    }
+
+
 def test_ties_run_through_chains_of_ids_and_images():
     chain = [Identity("a", ("x",)), Identity("b", ("x",)), Identity("b", ("y",)), Identity("x")]
     assert link(chain) == [0, 0, 0, 1]
