@@ -7,8 +7,9 @@ from datetime import datetime
 
 import numpy as np
 
-from thyroflow.registry.identity import Identity, link, seen_in
+from thyroflow.registry.identity import Identity, link, linked_to
 from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.linkage import identities_behind
 from thyroflow.registry.outcomes import diagnosed_scores, outcomes_for
 from thyroflow.registry.scores import ScoreRecord
 from thyroflow.registry.versions import all_verdicts, find_version, trained_on
@@ -44,7 +45,7 @@ def diagnosed_by_version(tx: StudyTransaction) -> dict[int, DiagnosedCases]:
         ]
         scored.sort(key=lambda pair: pair[0].id)
         identities = [row.record.identity for row, _ in scored]
-        seen = seen_in(identities, trained_on(tx, version))
+        seen = linked_to(identities, identities_behind(tx, trained_on(tx, version)))
         if new := [row for row, trained in enumerate(seen) if not trained]:
             found[version] = _as_arrays(
                 [scored[row] for row in new], [identities[row] for row in new]

@@ -50,6 +50,11 @@ class Meaning:
             return f"{changed} of {len(pairs)} cases have the other outcome in {now.outcome}"
         return None
 
+    def same_diagnoses(self, earlier: Self) -> bool:
+        """Whether both predict one thing, though its column or its labels may have new names."""
+        agree = [new.outcome == old.outcome for new, old in self._pairs(earlier)]
+        return not self.other_outcome(earlier) or (len(agree) >= _FEWEST and all(agree))
+
     def factors(self, earlier: Self) -> dict[str, float]:
         """The columns in another unit: what the same cases' values were multiplied by."""
         pairs, found = list(self._pairs(earlier)), {}

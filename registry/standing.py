@@ -42,7 +42,7 @@ def failed_cohorts(tx: StudyTransaction, meaning: Meaning | None = None) -> list
     for verdict in standing_verdicts(tx):
         if verdict.on_holdout or not verdict.failed or verdict.cohort in failures:
             continue
-        if not (meaning and meaning.other_outcome(Meaning.of_version(tx, verdict.version))):
+        if not meaning or meaning.same_diagnoses(Meaning.of_version(tx, verdict.version)):
             failures[verdict.cohort] = verdict
     return [FailedCohort(failure, latest[cohort]) for cohort, failure in failures.items()]
 
@@ -89,11 +89,13 @@ def note_same_risks(tx: StudyTransaction, number: int, withdrawn: int) -> None:
 def objections(tx: StudyTransaction, number: int, withdrawn: Collection[int]) -> Iterator[str]:
     """Each reason why only an override can make a version the champion."""
     verdicts, twins = current_verdicts(tx, number), same_model(tx, number)
+    if number in withdrawn:
+        yield f"Version {number} was withdrawn for good."
     for twin in sorted(set(withdrawn) & {*twins, find_version(tx, number).same_as or 0}):
         yield f"Version {number} is the same model as version {twin}, which was withdrawn for good."
     if overall(verdicts) is not Verdict.PASS:
         names = ", ".join(dict.fromkeys(name for v in verdicts for name in v.result.unmet))
-        yield f"Version {number} did not pass the gate: {names}."
+        yield f"Version {number} did not pass the gate: {names}." + _way_out(*verdicts)
     own = {verdict.cohort: verdict for verdict in verdicts}
     for verdict in standing_verdicts(tx):
         # Other limits ask another question. With the same ones, only luck has changed.
@@ -102,14 +104,19 @@ def objections(tx: StudyTransaction, number: int, withdrawn: Collection[int]) ->
         if verdict.version in twins and lasting and verdict.has_limits(limits):
             yield (
                 f"Version {number} is the same model as version {verdict.version}, which failed "
-                f"{listed(lasting)} on {verdict.where}."
+                f"{listed(lasting)} on {verdict.where}.{_way_out(verdict)}"
             )
     for failure in (each.failure for each in cohorts_to_meet(tx, number)):
         if not _answers(own.get(failure.cohort), failure):
             yield (
                 f"Version {failure.version} failed {listed(failure.failed)} on {failure.where}, "
-                f"and version {number} has not passed that there."
+                f"and version {number} has not passed that there.{_way_out(failure)}"
             )
+
+
+def _way_out(*verdicts: VerdictRecord) -> str:
+    codes = [each.cohort[:8] for each in verdicts if each.failed and not each.on_holdout]
+    return f" If cohort {listed(codes)} is itself at fault, see thyroflow set-aside." * bool(codes)
 
 
 def _answers(verdict: VerdictRecord | None, failure: VerdictRecord) -> bool:

@@ -139,10 +139,6 @@ def _verdict(result: ValidationResult) -> list[str]:
             f"{other.cases.validation:,} cases. Its report: {other.report}",
             *_checks(check for check in other.checks if check.verdict != "pass"),
         ]
-    if result.objection and any(other.verdict != "pass" for other in result.elsewhere):
-        lines.append(
-            "If that cohort is at fault, validate on it mended, or use thyroflow set-aside."
-        )
     if gone := result.inputs_gone:
         lines.append(f"{gone:,} scored cases with an outcome are left out: their inputs are gone.")
     if result.promoted:

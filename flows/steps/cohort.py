@@ -19,6 +19,8 @@ from thyroflow.tasks.scoring.coverage import reject_mostly_empty
 from thyroflow.tasks.scoring.feature_table import columns_read
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 
+_UNNAMED = "scored, with an outcome that the study no longer names"
+
 
 @dataclass(frozen=True)
 class TrainingCohort:
@@ -33,6 +35,7 @@ class TrainingCohort:
     """Equal too where they differ only by chance, or in how they are judged."""
     digest: str
     """Of the cases' rows, files and outcomes, whatever is done with them."""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def assemble_cohort(context: StudyContext, extraction: Extraction) -> TrainingCo
         "without an outcome": len(cohort.cases) - len(labelled),
         "not eligible": len(labelled) - len(cases),
         "added from scoring": len(usable),
-        "scored, with an outcome that the study no longer names": scored.unlabelled,
+        _UNNAMED: scored.unlabelled,
         "scored, but their inputs are gone": gone,
         "scored without the hold-out's column": len(readable) - len(usable),
     } | {label: n for label, n in (unread | scored.left_out).items() if n}
@@ -100,7 +103,9 @@ def assemble_cohort(context: StudyContext, extraction: Extraction) -> TrainingCo
         fingerprint(recipe_of(settings), read),
         fingerprint(whole),
     )
-    return TrainingCohort(cases, counts, gone, *digests)
+    missed = {_UNNAMED: scored.unlabelled} | unread | scored.left_out
+    notes = [f"Not trained on: {n:,} {label}." for label, n in missed.items() if n]
+    return TrainingCohort(cases, counts, gone, *digests, notes)
 
 
 @stage("hold out")

@@ -60,7 +60,11 @@ def forecast(context: StudyContext, extraction: Extraction, measured: Sequence[C
     ]
     size_told = None if obstacles and large_enough else size
     return Forecast(
-        size_told, obstacles, [*split.notes, *notes], large_enough and not obstacles, trained
+        size_told,
+        obstacles,
+        [*cohort.notes, *split.notes, *notes],
+        large_enough and not obstacles,
+        trained,
     )
 
 

@@ -95,7 +95,7 @@ def validation_set(
 ) -> ValidationSet:
     """The hold-out or, while `share = 0` leaves too few, the training cases cross-validated."""
     counts = cohort.counts | {"rejected": len(split.rejected), "trained on": len(split.training)}
-    notes = [*suspects(run.cohort), *run.cohort.notes, *split.notes]
+    notes = [*suspects(run.cohort), *run.cohort.notes, *cohort.notes, *split.notes]
     cases, scored = split.held_out, None
     if awaits_holdout(run, split):
         if waiting := sum(not case.problem for case in cases):

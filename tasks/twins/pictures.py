@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 SIDE = 32
 ALIKE = 0.9
 """The correlation above which two sketches are of one picture."""
+_AIR = -1024
 _BLOCK = 2048
 _LARGEST_LEVEL = 25_000_000
 
@@ -57,7 +58,8 @@ def read_pixels(path: Path, method: str, frame: float | None, series: str | None
 
         volume = read_volume(path, series)
         middle = volume.shape[0] // 2
-        return volume.voxels((slice(middle, middle + 1), slice(None), slice(None)))[0]
+        voxels = volume.voxels((slice(middle, middle + 1), slice(None), slice(None)))[0]
+        return np.nan_to_num(voxels, nan=_AIR)
     if method == "ultrasound-radiomics":
         from thyroflow.tasks.images.ultrasound_files import read_scan
 

@@ -5,7 +5,9 @@ import pytest
 from tests.flows.studies import checks, cli, clinical_study, patients, spoken
 from thyroflow.flows import api
 from thyroflow.flows.commands.versions import set_aside
+from thyroflow.flows.context import StudyContext
 from thyroflow.registry.actor import PREFECT, Actor
+from thyroflow.registry.versions import trained_on
 
 SEED = ("repeats = 3", "repeats = 3\nseed = 5")
 ANOTHER_MODEL = ('"tirads"]', '"tirads", "neutrophils", "lymphocytes"]')
@@ -47,13 +49,23 @@ def test_a_version_trained_before_the_failure_meets_the_cohort_too(files):
     assert not api.promote(files.study).promoted
 
 
+def test_a_new_name_for_the_outcome_does_not_escape_a_failed_cohort(tmp_path):
+    files = clinical_study(tmp_path)
+    api.train(files.study)
+    api.validate(files.study, inverted())
+    files.save("cohort.csv", patients(400, 0).rename(columns={"malignant": "cancer"}))
+    files.edit("malignant", "cancer")
+    assert "set-aside" in api.train(files.study, promote=True).refusal
+
+
 def test_less_evidence_does_not_replace_a_failure(files):
     other = inverted()
-    other["patient_id"] = other.patient_id.str.replace("synthetic-4", "synthetic-0")
+    with StudyContext.open(files.study).read() as tx:
+        trained = sorted(name for _, name in trained_on(tx, 1))
+    other["patient_id"] = [trained[number] for number in other.patient_id.factorize()[0]]
     assert api.validate(files.study, other, separate_ids=True).verdict == "fail"
-    files.edit("repeats = 3", "repeats = 3\n[gate]\nmin_auc = 0.5")
-    few = other.patient_id.isin(patients(400, 0).patient_id)
-    assert few.all() and api.validate(files.study, other).cases.left_out > 150
+    again = api.validate(files.study, other)
+    assert (again.verdict, again.cases.validation) == ("insufficient", 0)
     assert api.history(files.study).versions[0].verdict == "fail"
     assert alerts(files) == ["failed_validation"]
 
