@@ -1,7 +1,5 @@
 """The commands that give evidence to a journal, and take a version to another site."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -113,7 +111,7 @@ def recalibrate(
     return Answer(result, version_text.validated(result, study), DONE if passed else GATE)
 
 
-def _compared(result: Compared) -> list[str]:
+def _compared(result: "Compared") -> list[str]:
     first, second, change = result.first, result.second, result.auc_difference
     rows = [
         (
