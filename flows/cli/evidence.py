@@ -87,6 +87,7 @@ def import_(
         *([f"Wrote {result.study_file}"] if result.wrote_study_file else []),
         f"{file.name} {verb} as version {result.version} of {result.study}.",
         f"Its digest is {result.digest}: compare it with the sender's.",
+        "This home does not know its training patients, so validate it on others.",
         f"Next: validate it with thyroflow validate {study} --version {result.version} --cases and "
         f"a table of your patients with their IDs and {', '.join(result.columns)}.",
     ]

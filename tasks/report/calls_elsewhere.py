@@ -49,7 +49,7 @@ def simpler_models(
         outcome, _, patients = evidence.of(served)
         c = judge_calls(outcome, risk[served] >= threshold, patients)
         shares = (c.sensitivity, c.specificity, c.ppv, c.npv, c.accuracy)
-        rows.append((name, threshold, *(f"{x:.2f}".replace(" (", "\n(") for x in shares)))
+        rows.append((name, threshold, *map(figures.in_two_lines, shares)))
     if rows:
         yield Table(
             caption=f"The simpler models on the same cases, each at its own threshold by {rule} "

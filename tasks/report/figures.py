@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from thyroflow.tasks.evaluation.estimate import Estimate
 from thyroflow.tasks.report.sections import Cell, Figure, Table
 
 if TYPE_CHECKING:
@@ -128,6 +129,11 @@ def p_value(p: float) -> str:
     if math.isnan(p):
         return "n/a"
     return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def in_two_lines(estimate: Estimate) -> str:
+    """With its interval beneath it, for a table that would be too wide to print."""
+    return f"{estimate:.2f}".replace(" (", "\n(")
 
 
 def _cell(value: object) -> Cell:

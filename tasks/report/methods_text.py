@@ -60,7 +60,7 @@ class Methods:
 
 def methods_of(v: Validation) -> Methods:
     settings = v.provenance
-    positive = _listed_setting(settings.get("cohort.positive")) or "1, or yes"
+    positive = _listed_setting(settings.get("cohort.positive")) or "1 or yes"
     return Methods(
         participants=_participants(v),
         outcome=f'The outcome was "{settings.get("cohort.outcome", "the diagnosis")}", counted as '

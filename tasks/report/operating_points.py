@@ -63,7 +63,7 @@ def operating_points(
                     rule,
                     *([stratum or "all served"] if divided else []),
                     *(getattr(calls, name) for name in _COUNTS),
-                    *(f"{getattr(calls, name):.2f}".replace(" (", "\n(") for name in _SHARES),
+                    *(figures.in_two_lines(getattr(calls, name)) for name in _SHARES),
                 )
             )
     place = ("Rule", "Stratum") if divided else ("Rule",)

@@ -96,7 +96,7 @@ def missing_values(
         blank = {"Training": training.data.table.isna(), **blank}
     counts = pd.DataFrame({split: table.sum() for split, table in blank.items() if len(table)})
     if not counts.any(axis=None):
-        return Text(text="No column of these cases has a missing value.")
+        return Text(text="No value is missing.")
     total = counts.sum(axis=1)
     listed = total[(total > 0) | ~total.index.isin(judged.features)]
     listed = listed.sort_values(ascending=False, kind="stable")

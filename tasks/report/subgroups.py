@@ -70,7 +70,11 @@ def subgroups(evidence: Evidence, call: Bools, columns: Sequence[Strata]) -> Ite
         caption="Subgroups of the served cases, with positive / negative patients.",
         header=("Subgroup", "Patients", *_MEASURES.values()),
         rows=tuple(
-            (s.label, "{} / {}".format(*s.patients), *(f"{x:.2f}" for x in s.measures.values()))
+            (
+                s.label,
+                "{} / {}".format(*s.patients),
+                *map(figures.in_two_lines, s.measures.values()),
+            )
             for s in found
         ),
     )
@@ -96,6 +100,7 @@ def _measure(evidence: Evidence, call: Bools, column: str, level: str, rows: Boo
 
 def _forest(found: Sequence[_Subgroup]) -> Figure:
     fig, axes = figures.new_panels(1, len(_AXES), height=1.0 + 0.27 * len(found), sharey=True)
+    fig.set_layout_engine("constrained", wspace=0.08)
     # A gap sets each column's subgroups apart.
     changes = [a.column != b.column for a, b in zip(found, [found[0], *found], strict=False)]
     places = np.arange(len(found)) + 0.5 * np.cumsum(changes)

@@ -66,7 +66,9 @@ def write_report(folder: Path, validation: Validation) -> dict[str, float]:
     }
     (folder / "metrics.json").write_text(json.dumps(document, indent=2, allow_nan=False))
     where = f"validated on {v.cohort}"
-    if evidence.cross_validated:
+    if not any(v.counts.values()):
+        where = "not yet validated here"
+    elif evidence.cross_validated:
         where = f"judged by cross-validation on {'its own cohort' if v.on_holdout else v.cohort}"
     lead = f"Method {v.method} with learner {v.learner}, {where}. Written on {v.day}."
     page = render(
@@ -143,7 +145,7 @@ def _patients(v: Validation, apart: Labelled | None) -> Topic:
         metrics |= {f"abstained.{outcome}_share": share for outcome, share in shares.items()}
         metrics |= flat("abstained.auc", found.auc)
     blocks = (
-        flow_diagram(v.counts, v.training, evidence),
+        *([flow_diagram(v.counts, v.training, evidence)] if any(v.counts.values()) else []),
         *([abstentions_table(found)] if found else []),
         *baseline_tables(apart, evidence.cases),
         missing_values(apart, evidence, v.report.columns),

@@ -1,6 +1,7 @@
 """Small cohorts, `predictions`, `compare`, views of a nodule, and an equation with no cohort."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -121,7 +122,7 @@ def test_an_equation_scores_a_few_cases_without_a_cohort(tmp_path):
 @pytest.mark.slow
 def test_the_comparison_with_tirads_on_duke_agrees_with_proc(data, tmp_path, record_property):
     if not shutil.which("Rscript"):
-        pytest.skip("R with pROC is not installed; test_reference.py has its stored values")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("R with pROC is not installed")
     files = Files.new(tmp_path, "public").write(
         'outcome = "Cancer"\ncolumns = {case_id = "ID", patient_id = "Patient"}\n'
         'covariates = ["Age", "Length", "CompositionPts", "EchogenicityPts", "ShapePts", '
