@@ -1,8 +1,10 @@
 """The console's worklist with a million scores, beside the same study with a thousand.
 
 Each night has 1,000 synthetic scores, of which 50 are rejections that the next night mends.
+An argument gives another number of nights.
 """
 
+import sys
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
@@ -83,7 +85,8 @@ def milliseconds(context: StudyContext) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    most = int(sys.argv[1]) if sys.argv[1:] else 1000
     with tempfile.TemporaryDirectory() as folder:
-        studies = [study_with(Path(folder, str(nights)), nights) for nights in (1, 1000)]
+        studies = [study_with(Path(folder, str(nights)), nights) for nights in (1, most)]
         few, many = map(milliseconds, studies)
     print_ratios("1,000 scores", [Ratio(name, "ms", few[name], many[name], 0.5) for name in few])

@@ -52,7 +52,7 @@ def alert_notice(kind: str, message: str, since: datetime) -> Notice:
 
 
 def notices(status: StudyStatus, *, sends_alerts: bool = False) -> list[Notice]:
-    """Worst first. Only a study of which there is nothing else to say is called well."""
+    """Worst first. A study is called well only if all else that there is to say is news."""
     found = [
         *_conditions(status),
         *(alert_notice(a.kind, a.message, a.since) for a in status.alerts),
@@ -60,8 +60,9 @@ def notices(status: StudyStatus, *, sends_alerts: bool = False) -> list[Notice]:
     if sends_alerts and not all(alert.sent for alert in status.alerts):
         text = "An alert has not reached mail or chat, so nobody else may know of it."
         found.append(Notice("warn", "An alert was not sent", text))
-    well = Notice("good", "Running", "The champion scores on schedule, and no alert is open.")
-    return sorted(found, key=lambda notice: _WORST_FIRST.index(notice.tone)) or [well]
+    if all(notice.tone == "news" for notice in found):
+        found.append(Notice("good", "Running", "The champion scores on schedule."))
+    return sorted(found, key=lambda notice: _WORST_FIRST.index(notice.tone))
 
 
 def unreadable(cause: str | None) -> Notice:
@@ -77,7 +78,7 @@ def _conditions(status: StudyStatus) -> Iterator[Notice]:
         text = "No case is scored until a version has been trained and promoted."
         yield Notice("bad", "No champion", text, _VERSIONS)
     if status.overdue and AlertKind.OVERDUE not in {alert.kind for alert in status.alerts}:
-        text = "A scheduled run has not succeeded in time, so new cases may have no risk yet."
+        text = "A scheduled run has not succeeded in time, so new cases may not have been scored."
         yield Notice("bad", "Overdue", text, _RUNS)
     for note in status.notes:
         yield Notice("warn", "The champion is out of date", note, _RUNS)

@@ -16,16 +16,21 @@ from tests.console.clients import PASSWORD, post, sign_in, soup, words
 from tests.console.ledgers import add_night, bare_study, scored
 from tests.flows.studies import cli, spoken
 from thyroflow.flows.cli import app, users  # noqa: F401
+from thyroflow.flows.commands.patients import forget
 from thyroflow.flows.commands.status import status
 from thyroflow.flows.commands.users import add_user
+from thyroflow.flows.commands.worklist import Selection, worklist
 from thyroflow.flows.console import cases
 from thyroflow.flows.console.__main__ import behind_proxy
 from thyroflow.flows.console.app import create_app
 from thyroflow.flows.console.notices import notices
 from thyroflow.flows.results.scores import Alert
 from thyroflow.infra.execution.reaper import kill_tree
+from thyroflow.registry.actor import Actor
 from thyroflow.registry.alerts import AlertKind, set_alerts
+from thyroflow.registry.audit import Action, audit_trail, record_action
 from thyroflow.registry.orm import now
+from thyroflow.registry.reviews import Review, ReviewKind, add_review
 
 
 @pytest.fixture
@@ -181,3 +186,21 @@ def test_with_a_certificate_the_console_speaks_only_tls(study):
                 client.get(f"http://{place}")
     finally:
         kill_tree(server)
+
+
+def test_a_forgotten_patient_leaves_only_who_looked(study, client):
+    add_night(study, 0, [scored("kept", 0.3), scored("case-zq7", 0.8, "patient-zq7")])
+    gone = worklist(study, Selection()).cases[0]
+    review = {"kind": ReviewKind.CONFIRMED, "subject": "", "seen": None, "box": None, "user": "kim"}
+    with study.write() as tx:
+        add_review(
+            tx, Review(score=gone.id, case_id=gone.case_id, patient_id=gone.patient_id, **review)
+        )
+    record_action(study.ledger, Actor("kim"), Action.VIEWED_CASE, study=study.name, score=gone.id)
+    forget(study.study, "patient-zq7")
+    assert b"zq7" not in b"".join(file.read_bytes() for file in study.home.path.glob("ledger.db*"))
+    # The new score takes the forgotten one's number.
+    add_night(study, 1, [scored("later", 0.1)])
+    assert [case.case_id for case in worklist(study, Selection()).cases] == ["later", "kept"]
+    ((look, case_id),) = audit_trail(study.ledger, user="kim", skip=0, limit=9)
+    assert (look.action, case_id) == (Action.VIEWED_CASE, None)

@@ -49,7 +49,9 @@ def signed_in(browser, served, name):
         page.goto(served.url)
         look(page, "sign-in")
         expect(page.get_by_label("Name")).to_be_focused()
-        page.keyboard.type(f"{name}\t{PASSWORD}\n")
+        for text, key in ((name, "Tab"), (PASSWORD, "Enter")):
+            page.keyboard.insert_text(text)
+            page.keyboard.press(key)
         expect(page.locator("h1")).to_have_text("Studies")
         yield page
         assert [error for error in found.errors if "status of 409" not in error] == []
@@ -127,7 +129,7 @@ def test_a_reviewer_works_through_the_cases(browser, served):
         page.locator("tbody a").first.click()
         expect(page.locator("tbody tr")).to_have_count(10)
         look(page, "cases")
-        page.get_by_label("Status").select_option("With a risk")
+        page.get_by_label("Status").select_option("Scored")
         page.get_by_label("Order").select_option("Highest risk first")
         press(page, "Show")
         with page.expect_download() as download:
