@@ -8,14 +8,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
+from thyroflow.tasks.core.dataset import Dataset, Floats
 from thyroflow.tasks.core.learner import Model, Risks
 from thyroflow.tasks.learners.calibration import PlattScaling
-from thyroflow.tasks.learners.estimators import Estimator, Linear, load_estimator, save_estimator
+from thyroflow.tasks.learners.estimators import Estimator, load_estimator, save_estimator
 from thyroflow.tasks.learners.preparation import Preparation
-from thyroflow.tasks.learners.screening import column_numbers
-
-_ORDERS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +47,6 @@ class TableModel(Model):
     def rare_categories(self, stratum: str | None) -> Mapping[str, tuple[str, ...]]:
         return self.preparation.rare
 
-    def contributions(self, case: Dataset) -> Floats:
-        """How far each of `inputs` moves the log odds of one case from a typical case's."""
-        (x,), typical = self.preparation.apply(case), self.preparation.typical()
-        column = column_numbers(self.preparation.terms)
-        return self.calibration.slope * _shapley_values(self.estimator, x, typical, column)
-
     def sample(self) -> Dataset:
         return self.preparation.sample()
 
@@ -84,21 +75,3 @@ class TableModel(Model):
                 for number, name in enumerate(stored["compared"])
             },
         )
-
-
-def _shapley_values(estimator: Estimator, case: Floats, typical: Floats, column: Ints) -> Floats:
-    """Shapley values by column, which add up to the score of `case` minus that of `typical`.
-
-    Both are prepared (terms,), and `column` numbers each term's column. The values are exact for
-    a linear model, and otherwise a mean over seeded orders of the columns and their reverses.
-    """
-    if isinstance(estimator, Linear):
-        return np.bincount(column, estimator.coefficients * (case - typical)).astype(np.float64)
-    count, rng = len(np.unique(column)), np.random.default_rng(0)
-    total = np.zeros(count)
-    for _ in range(_ORDERS):
-        drawn = rng.permutation(count)
-        for turn in (drawn, count - 1 - drawn):
-            changed = turn[column] < np.arange(count + 1)[:, None]
-            total += np.diff(estimator.score(np.where(changed, case, typical)))[turn]
-    return total / (2 * _ORDERS)
