@@ -8,6 +8,7 @@ from thyroflow.flows.context import StudyContext
 from thyroflow.flows.results import Result
 from thyroflow.flows.runs import with_prefect
 from thyroflow.registry.audit import Action, record_action
+from thyroflow.registry.orm import now
 from thyroflow.tasks.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def _run(run: "FlowRun") -> Run:
         state=run.state_name or "",
         ended=bool(run.state and run.state.is_final()),
         message=(run.state and run.state.message) or "",
-        at=run.start_time or run.expected_start_time or run.created,
+        at=run.start_time or run.expected_start_time or now(),
         seconds=run.estimated_run_time.total_seconds(),
         started_by=next(iter(people), None),
     )

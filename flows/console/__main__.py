@@ -1,7 +1,6 @@
 """Serve the console until SIGTERM, on the descriptor that is this process's first argument."""
 
 import ipaddress
-import os
 import socket
 import sys
 
@@ -28,8 +27,6 @@ def behind_proxy(app: ASGIApp, proxy: ipaddress.IPv4Network | ipaddress.IPv6Netw
 
 
 def main() -> None:
-    # The home's password is read from its file, and commands must not inherit it.
-    os.environ.pop("THYROFLOW_SIGN_IN", None)
     home, listener = Home.open(), socket.socket(fileno=int(sys.argv[1]))
     listener.set_inheritable(False)
     with gc_paused():
@@ -38,7 +35,7 @@ def main() -> None:
         app: ASGIApp = create_app(home)
     settings = home.settings
     certificate, key = (
-        file and str(home.path / file.expanduser())
+        str(home.path / file.expanduser()) if file else None
         for file in (settings.console_certificate, settings.console_key)
     )
     config = uvicorn.Config(

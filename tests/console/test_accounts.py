@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from tests.console.clients import PASSWORD, post, sign_in, soup, words
 from tests.console.ledgers import add_night, bare_study, scored
 from tests.flows.studies import cli, spoken
-from thyroflow.flows.cli import app, users  # noqa: F401
+from thyroflow.flows.cli import app
 from thyroflow.flows.commands.patients import forget
 from thyroflow.flows.commands.status import status
 from thyroflow.flows.commands.users import add_user
