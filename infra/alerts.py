@@ -18,7 +18,7 @@ _PROBLEMS = {
     r"error=(\d{3})": "answered with HTTP {0}. Check its URL",
     r"\(53[045], ": "refused the user or the password",
     r"\((5\d\d), ": "refused the mail with code {0}. Check from= and to=",
-    r"CERTIFICATE_VERIFY": "has a certificate that is not trusted. Set SSL_CERT_FILE",
+    r"CERTIFICATE_VERIFY": "has an untrusted certificate. Set SSL_CERT_FILE and REQUESTS_CA_BUNDLE",
     r"STARTTLS": "offers no STARTTLS. Use mailto://, or add mode=ssl",
     r"(?i)connection error": "could not be reached. Check its host and port",
 }

@@ -95,7 +95,7 @@ class Probe:
         try:
             return requests.get(self.url + path, auth=sign, timeout=seconds)
         except requests.exceptions.SSLError:
-            raise self._down("its certificate is not trusted: set REQUESTS_CA_BUNDLE") from None
+            raise self._down("TLS failed: check SSL_CERT_FILE and REQUESTS_CA_BUNDLE") from None
         except requests.RequestException as error:
             raise self._down(type(error).__name__) from None
 
