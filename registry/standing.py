@@ -94,7 +94,8 @@ def objections(tx: StudyTransaction, number: int, withdrawn: Collection[int]) ->
     for twin in sorted(set(withdrawn) & {*twins, find_version(tx, number).same_as or 0}):
         yield f"Version {number} is the same model as version {twin}, which was withdrawn for good."
     if overall(verdicts) is not Verdict.PASS:
-        names = ", ".join(dict.fromkeys(name for v in verdicts for name in v.result.unmet))
+        judged = [verdict for verdict in verdicts if verdict.result.cases] or verdicts
+        names = ", ".join(dict.fromkeys(name for v in judged for name in v.result.unmet))
         yield f"Version {number} did not pass the gate: {names}." + _way_out(*verdicts)
     own = {verdict.cohort: verdict for verdict in verdicts}
     for verdict in standing_verdicts(tx):
