@@ -16,7 +16,7 @@ from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.tracking import MlflowRun
 from thyroflow.registry.versions import trained_on
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.dataset import Bools, Floats, Ints, Labelled
+from thyroflow.tasks.core.dataset import Bools, Floats, Labelled
 from thyroflow.tasks.core.errors import DamagedError, ReasonCode
 from thyroflow.tasks.core.fingerprint import fingerprint
 from thyroflow.tasks.core.learner import OutOfFold
@@ -107,7 +107,8 @@ def collect_evidence(
     scored = cohort.cross_validated or own
     served, usable = _with(scored, Status.SCORED), ~_with(scored, Status.REJECTED)
     chosen = one_view_each(nodules_of(kept), served, usable)
-    judged, rejected = np.flatnonzero(chosen & usable), np.flatnonzero(chosen & ~usable)
+    judged: list[int] = np.flatnonzero(chosen & usable).tolist()
+    rejected: list[int] = np.flatnonzero(chosen & ~usable).tolist()
     cases, scores = [kept[at] for at in judged], [scored.scores[at] for at in judged]
     patients = [unseen.patients[unseen.rows[at]] for at in judged]
 
@@ -193,8 +194,8 @@ def _champion(
     champion: int,
     cohort: ValidationSet,
     records: Sequence[CaseRecord],
-    judged: Ints,
-    rejected: Ints,
+    judged: list[int],
+    rejected: list[int],
 ) -> ChampionRisks:
     own = challenger.meaning or Meaning(challenger.scorer.manifest.table_schema, cohort.records)
     with run.read() as tx:
@@ -207,7 +208,7 @@ def _champion(
         seen = trained_before(run, cohort, [champion])
         risk = np.where(seen, out_of_fold_risks(run, champion, records), risk)
         served &= ~np.isnan(risk)
-    return ChampionRisks(champion, risk[judged], served[np.concatenate([judged, rejected])])
+    return ChampionRisks(champion, risk[judged], served[judged + rejected])
 
 
 def trained_before(run: RunContext, cohort: ValidationSet, versions: Collection[int]) -> list[bool]:

@@ -66,7 +66,7 @@ def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gate
     log(f"Version {number}: {result.verdict} on {judged:,} cases, AUC {result.auc:.3f}.")
 
     remarks = [
-        result.abstentions and result.abstentions.detail,
+        result.abstentions.detail if result.abstentions else None,
         history.overridden(number),
         f"It is also gated on the cohorts that a version failed: {len(others)}, reported apart."
         if others

@@ -152,22 +152,21 @@ def _coverage(evidence: Evidence, limits: Limits) -> Check:
     )
     detail = (
         f"{evidence.rejected} of {total} cases were rejected, and the model abstains on "
-        f"{abstained}: together {lost.value:.1%}; the limit is {100 * limits.max_rejected:g}%."
+        f"{abstained}: together {lost:.1%}. Neither the rejected share nor that interval's "
+        f"lower bound may be over {100 * limits.max_rejected:g}%."
     )
     if outside := int((~meant).sum()):
         detail += f" Another {outside} are not eligible, or in a stratum that it does not serve."
-    if lost.value <= limits.max_rejected:
-        return Check(name, Verdict.PASS, detail)
-    if evidence.rejected / total > limits.max_rejected:
-        return Check(
-            name, Verdict.FAIL, detail, "Run check to list the reasons, and mend those cases."
-        )
+    if not evidence.rejected / total <= limits.max_rejected:
+        remedy = "Run check to list the reasons, and mend those cases."
+        return Check(name, Verdict.FAIL, detail, remedy)
     # Any model abstains on a few, and in a small cohort chance can double them.
-    verdict = Verdict.FAIL if lost.low > limits.max_rejected else Verdict.INSUFFICIENT
+    if lost.low <= limits.max_rejected:
+        return Check(name, Verdict.PASS, detail)
     remedy = (
         "Many cases are unlike the training cases. Check their units, or train on more like them."
     )
-    return Check(name, verdict, detail, remedy)
+    return Check(name, Verdict.FAIL, detail, remedy)
 
 
 def _discrimination(evidence: Evidence, auc: Estimate, limits: Limits) -> Check:

@@ -56,8 +56,8 @@ def test_the_models_own_abstentions_count_against_coverage():
     def abstaining(count, **changes):
         return replace(GOOD, served=count <= PATIENTS, **changes)
 
-    assert objections(abstaining(40)) == {}
-    assert objections(abstaining(30, rejected=15)) == {"coverage": "insufficient"}
+    assert objections(abstaining(45)) == {}
+    assert objections(abstaining(30, rejected=30)) == {"coverage": "fail"}
     assert objections(abstaining(60)) == {"coverage": "fail"}
     assert objections(abstaining(60, ineligible=PATIENTS < 30)) == {}
 
