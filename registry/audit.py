@@ -1,7 +1,7 @@
 """Who did what, and who looked at which case. It holds no patient's ID and no typed text."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 import sqlalchemy as sa
@@ -11,6 +11,9 @@ from thyroflow.registry.actor import Actor
 from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.orm import Base, Code, now
 from thyroflow.registry.scores import ScoreRecord
+
+_ONE_LOOK = timedelta(minutes=1)
+"""A case's page asks for itself again, for its picture and while it follows a run."""
 
 
 class Action(StrEnum):
@@ -55,7 +58,11 @@ def record_action(
     study: str | None = None,
     score: int | None = None,
 ) -> None:
+    same = sa.select(AuditEntry.id).filter_by(user=actor.name, action=action, score=score)
+    recent = same.where(AuditEntry.at > now() - _ONE_LOOK).limit(1)
     with ledger.session(writing=True) as session:
+        if action is Action.VIEWED_CASE and session.scalar(recent):
+            return
         session.add(
             AuditEntry(user=actor.name, action=action, study=study, score=score, detail=detail)
         )

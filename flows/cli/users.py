@@ -27,7 +27,7 @@ FromStdin = Annotated[
 _ROLES = "viewer (no patients), reviewer (cases) or approver (promotions too)."
 
 
-@command("users add kim --role reviewer", group=group)
+@command("users add reviewer1 --role reviewer", group=group)
 def add(name: Name, role: Annotated[str, Option(help=_ROLES)], stdin: FromStdin = False) -> Answer:
     """Give a person an account in the console."""
     from thyroflow.flows.commands.users import add_user
@@ -37,7 +37,7 @@ def add(name: Name, role: Annotated[str, Option(help=_ROLES)], stdin: FromStdin 
     return Answer(added, [said, formatting.next_step("status")])
 
 
-@command("users change kim --role approver", group=group)
+@command("users change reviewer1 --role approver", group=group)
 def change(
     name: Name,
     role: Annotated[str | None, Option(help=_ROLES)] = None,
@@ -52,7 +52,7 @@ def change(
     return Answer(changed, [said, formatting.next_step("users", "list")])
 
 
-@command("users token kim", group=group)
+@command("users token reviewer1", group=group)
 def token(name: Name) -> Answer:
     """Print a new token for the API, and nothing else. The person's earlier one stops working."""
     from thyroflow.flows.commands.users import issue_token
@@ -61,7 +61,7 @@ def token(name: Name) -> Answer:
     return Answer(issued, [issued.token])
 
 
-@command("users remove kim", group=group)
+@command("users remove reviewer1", group=group)
 def remove(name: Name) -> Answer:
     """End a person's account, sessions and token. What they did stays recorded."""
     from thyroflow.flows.commands.users import remove_user

@@ -17,7 +17,12 @@ from thyroflow.tasks.synthetic import ultrasound
 HOSTILE = "<img src=x onerror=alert(1)>\"'{{7*7}}"
 MARK = "zq"
 """In every patient's ID of the inboxes, and in nothing else."""
-PEOPLE = {"vera": "viewer", "rene": "reviewer", "abel": "approver", "alma": "approver"}
+PEOPLE = {
+    "viewer1": "viewer",
+    "reviewer1": "reviewer",
+    "approver1": "approver",
+    "approver2": "approver",
+}
 BOX = ["xmin", "ymin", "xmax", "ymax"]
 
 
@@ -95,7 +100,7 @@ def served_studies(folder):
     with serving(home, *(files.study for files in studies)) as (_, announced):
         for files in studies[:2]:
             api.train(files.study, home=home)
-            for name in ("abel", "alma"):
+            for name in ("approver1", "approver2"):
                 reason = f"{MARK} {HOSTILE}"
                 api.promote(files.study, override=reason, actor=Actor(name), home=home)
             api.score_inbox(files.study, home=home)

@@ -42,7 +42,7 @@ def study(tmp_path, monkeypatch):
 
 @pytest.fixture
 def client(study):
-    add_user("kim", "reviewer", PASSWORD)
+    add_user("reviewer1", "reviewer", PASSWORD)
     return TestClient(create_app(study.home), follow_redirects=False)
 
 
@@ -51,34 +51,39 @@ def test_accounts_from_the_command_line(study, client):
         arguments = ["users", "add", name, "--role", role, "--password-stdin", "--json"]
         return json.loads(CliRunner().invoke(app, arguments, input=f"{password}\r\n").stdout)
 
-    assert add("Lee", "viewer", PASSWORD)["name"] == "lee"
-    assert "has an account already" in add("lee", "approver", PASSWORD)["error"]
+    assert add("User2", "viewer", PASSWORD)["name"] == "user2"
+    assert "has an account already" in add("user2", "approver", PASSWORD)["error"]
     assert "has an account already" in add("thyroflow", "viewer", PASSWORD)["error"]
-    assert "12 characters" in add("park", "viewer", "short")["error"]
-    assert "The roles are" in add("park", "admin", PASSWORD)["error"]
+    assert "12 characters" in add("user3", "viewer", "short")["error"]
+    assert "The roles are" in add("user3", "admin", PASSWORD)["error"]
     assert "cannot be a name" in add("<b>", "viewer", PASSWORD)["error"]
-    assert "--password-stdin" in cli("users", "add", "park", "--role", "viewer", code=2)["error"]
+    assert "--password-stdin" in cli("users", "add", "user3", "--role", "viewer", code=2)["error"]
 
     def with_token(token):
         address = f"/api/studies/{study.name}/cases"
         return client.get(address, headers={"Authorization": f"Bearer {token}"}).status_code
 
-    old, new = spoken("users", "token", "lee").strip(), cli("users", "token", "lee")["token"]
+    old, new = spoken("users", "token", "user2").strip(), cli("users", "token", "user2")["token"]
     assert (with_token(old), with_token(new)) == (401, 403)
-    assert sign_in(client, "LEE").status_code == 303
-    cli("users", "change", "lee", "--role", "reviewer")
+    assert sign_in(client, "USER2").status_code == 303
+    cli("users", "change", "user2", "--role", "reviewer")
     assert (with_token(new), client.get("/").status_code) == (200, 303)
-    assert [user["name"] for user in cli("users", "remove", "lee")["users"]] == ["kim", "thyroflow"]
-    assert (with_token(new), sign_in(client, "lee").status_code) == (401, 401)
+    assert [user["name"] for user in cli("users", "remove", "user2")["users"]] == [
+        "reviewer1",
+        "thyroflow",
+    ]
+    assert (with_token(new), sign_in(client, "user2").status_code) == (401, 401)
     stored = b"".join(file.read_bytes() for file in study.home.path.glob("ledger.db*"))
-    assert b"kim" in stored and PASSWORD.encode() not in stored and new.encode() not in stored
+    assert b"reviewer1" in stored and PASSWORD.encode() not in stored and new.encode() not in stored
 
 
 def test_sessions(client):
     assert client.get("/people?x=1").headers["location"] == "/sign-in?next=%2Fpeople%3Fx%3D1"
-    assert client.post("/sign-in", data={"name": "kim", "password": PASSWORD}).status_code == 403
-    assert sign_in(client, "kim", next="//example.invalid").headers["location"] == "/"
-    signed_in = sign_in(client, "kim", next="/account")
+    assert (
+        client.post("/sign-in", data={"name": "reviewer1", "password": PASSWORD}).status_code == 403
+    )
+    assert sign_in(client, "reviewer1", next="//example.invalid").headers["location"] == "/"
+    signed_in = sign_in(client, "reviewer1", next="/account")
     assert signed_in.headers["location"] == "/account"
     assert "httponly" in signed_in.headers["set-cookie"].lower()
     assert client.get("/").headers["cache-control"] == "no-store"
@@ -91,13 +96,15 @@ def test_sessions(client):
     copied = TestClient(client.app, cookies=dict(client.cookies), follow_redirects=False)
     post(client, "/sign-out")
     assert copied.get("/").status_code == 303
-    assert sign_in(client, "kim", "a longer password").status_code == 303
+    assert sign_in(client, "reviewer1", "a longer password").status_code == 303
 
 
 def test_wrong_passwords_are_slowed_down(study, client):
-    assert [sign_in(client, "kim", "wrong").status_code for _ in range(6)] == [401] * 5 + [429]
-    assert "Too many wrong passwords" in words(sign_in(client, "kim"))
-    assert client.get("/api/studies", auth=("kim", PASSWORD)).status_code == 429
+    assert [sign_in(client, "reviewer1", "wrong").status_code for _ in range(6)] == [401] * 5 + [
+        429
+    ]
+    assert "Too many wrong passwords" in words(sign_in(client, "reviewer1"))
+    assert client.get("/api/studies", auth=("reviewer1", PASSWORD)).status_code == 429
     assert sign_in(client, "thyroflow", "").status_code == 401
     password = (study.home.path / "password").read_text().strip()
     assert sign_in(client, "thyroflow", password).status_code == 303
@@ -137,7 +144,7 @@ def test_a_closed_alert_stays_in_the_history(study, client):
     for messages in ({"": "Ages have risen."}, {}):
         with study.write() as tx:
             set_alerts(tx, AlertKind.DRIFT, messages)
-    sign_in(client, "kim")
+    sign_in(client, "reviewer1")
     assert "Ages have risen" not in client.get(f"/studies/{study.name}").text
     row = soup(client.get(f"/studies/{study.name}/history")).select_one("tbody tr").text
     assert "Closed" in row and "Ages have risen" in row
@@ -146,7 +153,7 @@ def test_a_closed_alert_stays_in_the_history(study, client):
 def test_cases_stay_readable_when_the_study_file_is_not(study, client):
     add_night(study, 0, [scored("case-7", 0.3)])
     study.study.path.write_text("name = ")
-    sign_in(client, "kim")
+    sign_in(client, "reviewer1")
     assert "The study file cannot be read" in words(client.get("/"))
     assert "case-7" in client.get(f"/studies/{study.name}/cases").text
 
@@ -157,7 +164,7 @@ def test_a_fault_names_no_patient(study, client, monkeypatch):
 
     secret = "patient-4711"
     monkeypatch.setattr(cases, "worklist", fail)
-    sign_in(client, "kim")
+    sign_in(client, "reviewer1")
     answer, log = client.get(f"/studies/{study.name}/cases"), study.home.path / "logs/errors.log"
     assert answer.status_code == 500 and "KeyError" in log.read_text()
     assert secret not in answer.text + log.read_text()
@@ -191,16 +198,23 @@ def test_with_a_certificate_the_console_speaks_only_tls(study):
 def test_a_forgotten_patient_leaves_only_who_looked(study, client):
     add_night(study, 0, [scored("kept", 0.3), scored("case-zq7", 0.8, "patient-zq7")])
     gone = worklist(study, Selection()).cases[0]
-    review = {"kind": ReviewKind.CONFIRMED, "subject": "", "seen": None, "box": None, "user": "kim"}
+    review = {
+        "kind": ReviewKind.CONFIRMED,
+        "subject": "",
+        "seen": None,
+        "box": None,
+        "user": "reviewer1",
+    }
     with study.write() as tx:
         add_review(
             tx, Review(score=gone.id, case_id=gone.case_id, patient_id=gone.patient_id, **review)
         )
-    record_action(study.ledger, Actor("kim"), Action.VIEWED_CASE, study=study.name, score=gone.id)
+    for _ in range(2):
+        record_action(study.ledger, Actor("reviewer1"), Action.VIEWED_CASE, score=gone.id)
     forget(study.study, "patient-zq7")
     assert b"zq7" not in b"".join(file.read_bytes() for file in study.home.path.glob("ledger.db*"))
     # The new score takes the forgotten one's number.
     add_night(study, 1, [scored("later", 0.1)])
     assert [case.case_id for case in worklist(study, Selection()).cases] == ["later", "kept"]
-    ((look, case_id),) = audit_trail(study.ledger, user="kim", skip=0, limit=9)
+    ((look, case_id),) = audit_trail(study.ledger, user="reviewer1", skip=0, limit=9)
     assert (look.action, case_id) == (Action.VIEWED_CASE, None)

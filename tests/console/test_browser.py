@@ -92,7 +92,7 @@ def by_keyboard(page, label):
 
 
 def test_a_viewer_sees_every_screen_of_a_study_with_nothing_in_it(browser, served):
-    with signed_in(browser, served, "vera") as page:
+    with signed_in(browser, served, "viewer1") as page:
         look(page, "studies-viewer")
         follow(page, served.untrained.name)
         expect(page.locator(".notice.bad")).to_contain_text("No champion")
@@ -101,7 +101,7 @@ def test_a_viewer_sees_every_screen_of_a_study_with_nothing_in_it(browser, serve
             follow(page, screen)
             expect(page.locator("h1")).to_have_text(screen)
             look(page, f"empty-{screen.lower()}")
-        follow(page, "vera viewer")
+        follow(page, "viewer1 viewer")
         look(page, "account")
         press(page, "Sign out")
         page.go_back()
@@ -110,7 +110,7 @@ def test_a_viewer_sees_every_screen_of_a_study_with_nothing_in_it(browser, serve
 
 def test_a_reviewer_works_through_the_cases(browser, served):
     files, table = served.nodules, read(served.nodules.folder / "inbox/monday.csv")
-    with signed_in(browser, served, "rene") as page:
+    with signed_in(browser, served, "reviewer1") as page:
         look(page, "studies")
         follow(page, served.untrained.name, "Cases")
         look(page, "empty-cases")
@@ -146,11 +146,11 @@ def test_a_reviewer_works_through_the_cases(browser, served):
         )
         by_keyboard(page, "Confirm the outline")
         page.keyboard.press("Enter")
-        expect(page.locator("#evidence")).to_contain_text("Confirmed by rene")
+        expect(page.locator("#evidence")).to_contain_text("Confirmed by reviewer1")
         by_keyboard(page, "malignant: 1 (positive)")
         page.keyboard.press("Space")
         page.keyboard.press("Enter")
-        expect(page.locator(".beside")).to_contain_text("rene recorded 1")
+        expect(page.locator(".beside")).to_contain_text("reviewer1 recorded 1")
 
         follow(page, "Cases")
         page.get_by_role("searchbox").fill(redrawn.upper())
@@ -167,7 +167,7 @@ def test_a_reviewer_works_through_the_cases(browser, served):
         look(page, "case-redrawing")
         press(page, "Score the new box")
         expect(page.locator("#rescoring")).to_be_visible()
-        expect(page.locator("#evidence")).to_contain_text("Redrawn by rene")
+        expect(page.locator("#evidence")).to_contain_text("Redrawn by reviewer1")
         expect(page.locator("main > section tbody tr")).to_have_count(2)
         look(page, "case-redrawn")
 
@@ -183,7 +183,7 @@ def test_a_reviewer_works_through_the_cases(browser, served):
         for label, edge in zip(("Left", "Top", "Right", "Bottom"), right, strict=True):
             page.get_by_label(label).fill(str(edge))
         page.keyboard.press("Enter")
-        expect(page.locator("#evidence")).to_contain_text("Redrawn by rene")
+        expect(page.locator("#evidence")).to_contain_text("Redrawn by reviewer1")
         expect(page.locator(".result")).not_to_contain_text("Rejected")
 
         # The table still has the old boxes. Saving it again must not bring them back.
@@ -242,7 +242,7 @@ def test_two_approvers_promote_and_one_rolls_back(browser, served):
         look(page, f"version-{button.lower()}")
         press(page, f"{button} version 2")
 
-    with signed_in(browser, served, "abel") as page:
+    with signed_in(browser, served, "approver1") as page:
         follow(page, files.name)
         expect(page.locator("main")).to_contain_text(f"{MARK}-notes.csv")
         look(page, "overview-failing")
@@ -264,7 +264,7 @@ def test_two_approvers_promote_and_one_rolls_back(browser, served):
         expect(page.locator("main")).to_contain_text("Ask another approver")
         assert api.status(files.study, home=served.home).champion == 1
 
-    with signed_in(browser, served, "alma") as page:
+    with signed_in(browser, served, "approver2") as page:
         follow(page, files.name)
         approve(page, "Promote")
         expect(page.get_by_role("status")).to_contain_text("Version 2 is now the champion")
@@ -285,12 +285,13 @@ def test_two_approvers_promote_and_one_rolls_back(browser, served):
         follow(page, "Runs")
         look(page, "runs")
         follow(page, "History")
-        for words in ("by abel", "by alma", HOSTILE, "Too many false alarms"):
+        for words in ("by approver1", "by approver2", HOSTILE, "Too many false alarms"):
             expect(page.locator("main")).to_contain_text(words)
         look(page, "history")
         follow(page, "People")
         look(page, "people")
-        page.get_by_role("row", name="alma").get_by_role("link").click()
+        page.get_by_role("row", name="approver2").get_by_role("link").click()
         for words in ("Promoted", "Rolled back", "Viewed case", f"Case ={HOSTILE}", "Signed in"):
             expect(page.locator("tbody")).to_contain_text(words)
         look(page, "audit")
+    assert api.score_inbox(files.study, home=served.home).rescored >= 50

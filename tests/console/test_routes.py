@@ -18,7 +18,7 @@ from thyroflow.flows.console import cases, metrics, people, runs, studies, versi
 
 pytestmark = pytest.mark.slow
 
-RANKS = {None: 0, "vera": 1, "rene": 2, "abel": 3}
+RANKS = {None: 0, "viewer1": 1, "reviewer1": 2, "approver1": 3}
 NOBODY, VIEWER, REVIEWER, APPROVER = range(4)
 S = "/studies/{name}"
 LEAST_ROLE = {
@@ -63,7 +63,11 @@ LEAST_ROLE = {
 
 
 def listed(served, files, **query):
-    return served.api("rene").get(f"/api/studies/{files.name}/cases", params=query).json()["cases"]
+    return (
+        served.api("reviewer1")
+        .get(f"/api/studies/{files.name}/cases", params=query)
+        .json()["cases"]
+    )
 
 
 def test_each_role_gets_only_what_it_should(served):
@@ -72,7 +76,7 @@ def test_each_role_gets_only_what_it_should(served):
     found = {f"{m} {r.path}" for each in modules for r in each.router.routes for m in r.methods}
     assert found == set(least)
 
-    name, approver = served.clinical.name, served.client("abel")
+    name, approver = served.clinical.name, served.client("approver1")
     report = soup(approver.get(f"/studies/{name}/versions/1")).find(string="Read the report").parent
     known = {
         "name": name,
@@ -114,7 +118,7 @@ def test_each_role_gets_only_what_it_should(served):
 
 
 def test_hostile_text_stays_text(served):
-    client, base = served.client("abel"), f"/studies/{served.clinical.name}"
+    client, base = served.client("approver1"), f"/studies/{served.clinical.name}"
     (hostile,) = (c for c in listed(served, served.clinical) if HOSTILE in c["case_id"])
     case = f"{base}/cases/{hostile['id']}?whole=1"
     answers = [client.get(each) for each in (f"{base}/cases", case, f"{base}/history", "/audit")]
@@ -132,7 +136,7 @@ def test_hostile_text_stays_text(served):
 
 
 def test_the_api_scores_a_case_as_the_command_does(served):
-    client, address = served.api("rene"), f"/api/studies/{served.clinical.name}/cases"
+    client, address = served.api("reviewer1"), f"/api/studies/{served.clinical.name}/cases"
     row = new_cases(1, 7).assign(sex="F", patient_id=f"{MARK}-posted")
     cells = row.iloc[0].dropna().astype(str).to_dict()
     first, again = (client.post(address, json={"cells": cells}).json() for _ in range(2))
@@ -189,7 +193,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
         [
             Path(sys.executable).with_name("schemathesis"),
             *("run", f"{served.url}/api/openapi.json", "--url", served.url, "--no-color"),
-            *("--header", f"Authorization: Bearer {served.tokens['abel']}"),
+            *("--header", f"Authorization: Bearer {served.tokens['approver1']}"),
             *("--checks", "not_a_server_error,response_schema_conformance"),
             *("--phases", "fuzzing", "--max-examples", "15", "--seed", "0"),
             *("--request-timeout", "120", "--generation-database", "none"),

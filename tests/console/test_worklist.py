@@ -62,7 +62,7 @@ def test_a_case_stays_listed_until_it_is_mended(study):
         rejected("left", row=2),
         rejected("cell", row=3),
         rejected("patient", "typo", row=4),
-        rejected("generated-1", "ann", row=5, unnamed=True),
+        rejected("generated-1", "p5", row=5, unnamed=True),
         rejected("taken", "second", row=6, code=ReasonCode.REUSED_CASE_ID),
     ]
     add_night(study, 1, faults)
@@ -73,7 +73,7 @@ def test_a_case_stays_listed_until_it_is_mended(study):
     mended = [
         scored("cell", 0.1, row=3),
         scored("patient", 0.1, "right", row=4),
-        scored("generated-2", 0.1, "ann", row=5),
+        scored("generated-2", 0.1, "p5", row=5),
         scored("free", 0.1, "second", row=6),
     ]
     add_night(study, 3, mended)
