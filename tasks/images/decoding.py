@@ -1,5 +1,7 @@
 """Turning what a file format's library raises into a case's reason, and nothing else."""
 
+import io
+import os
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -18,6 +20,17 @@ _LOCKED = "is locked. Allow this user to read it."
 
 class DamageError(Exception):
     """Our own check found that a file is not what its format demands."""
+
+
+class BoundedFile(io.BufferedReader):
+    """Python allocates all that a read asks for, and a damaged length may ask for 4 GB."""
+
+    def __init__(self, path: Path | str, mode: str = "rb") -> None:
+        super().__init__(io.FileIO(str(path), mode))
+        self._size = os.fstat(self.fileno()).st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
 
 
 def blames_file(error: Exception) -> bool:

@@ -15,8 +15,8 @@ from pydicom.pixels.utils import as_pixel_options, unpack_bits
 
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images import dicom_jpeg, jpeg
-from thyroflow.tasks.images.decoding import DamageError
-from thyroflow.tasks.images.dicom_values import DicomFile, text, whole
+from thyroflow.tasks.images.decoding import BoundedFile, DamageError
+from thyroflow.tasks.images.dicom_values import text, whole
 
 dicom_jpeg.register()
 
@@ -59,7 +59,7 @@ class Encoding:
         if element is None:
             raise DamageError
         if element.value is None and element.is_raw and not self.syntax.is_deflated:
-            with DicomFile(path) as file:
+            with BoundedFile(path) as file:
                 file.seek(element.value_tell)
                 return self.frame(file, index, element.VR)
         if not isinstance(self.header.PixelData, bytes):

@@ -1,8 +1,6 @@
 """DICOM headers, and their values as checked numbers and text: pydicom hands on any type."""
 
-import io
 import logging
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from pydicom.sequence import Sequence
 from pydicom.uid import ImplicitVRLittleEndian
 
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.images.decoding import BoundedFile
 from thyroflow.tasks.images.volume import Floats
 
 # pydicom logs its warnings too, with the file's path.
@@ -23,22 +22,11 @@ DAMAGED = "is damaged or cut short. Export it again."
 _LARGEST = 1e12
 
 
-class DicomFile(io.BufferedReader):
-    """Python allocates all that a read asks for, and a damaged length may ask for 4 GB."""
-
-    def __init__(self, path: Path | str, mode: str = "rb") -> None:
-        super().__init__(io.FileIO(str(path), mode))
-        self._size = os.fstat(self.fileno()).st_size
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(size and min(size, self._size))
-
-
 def read_header(path: Path) -> Dataset:
     """Long values, pixels among them, stay on disk until they are used."""
-    with DicomFile(path) as file:
+    with BoundedFile(path) as file:
         dataset = pydicom.dcmread(file, defer_size=2**14, force=True)
-    dataset.fileobj_type = DicomFile
+    dataset.fileobj_type = BoundedFile
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset

@@ -16,7 +16,7 @@ from PIL.ImageFile import ImageFile
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images import tiff_metadata
 from thyroflow.tasks.images.colour_profile import to_srgb
-from thyroflow.tasks.images.decoding import DamageError, decoding
+from thyroflow.tasks.images.decoding import BoundedFile, DamageError, decoding
 
 Rgb = NDArray[np.uint8]
 """(y, x, RGB)"""
@@ -194,7 +194,7 @@ def _chosen(path: Path, frame: int | None, frames: int) -> int:
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile]:
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with BoundedFile(path) as file, Image.open(file, formats=_FORMATS) as image:
             _check_size(path, image.width * image.height)
             yield image
     except UnidentifiedImageError:

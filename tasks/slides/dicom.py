@@ -12,9 +12,8 @@ from pydicom.uid import UID, VLWholeSlideMicroscopyImageStorage
 
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.colour_profile import to_srgb
-from thyroflow.tasks.images.decoding import about, blames_file, decoding
+from thyroflow.tasks.images.decoding import BoundedFile, about, blames_file, decoding
 from thyroflow.tasks.images.dicom_values import (
-    DicomFile,
     first_item,
     functional_group,
     numbers,
@@ -55,7 +54,7 @@ def not_a_slide(path: Path) -> CaseError:
 
 
 def _start(path: Path) -> Dataset:
-    with DicomFile(path) as file:
+    with BoundedFile(path) as file:
         return read_partial(file, stop_when=lambda tag, vr, length: tag > _END_OF_GROUP_20)
 
 
@@ -121,7 +120,7 @@ def _index(versions: tuple[tuple[Path, int, int], ...]) -> list[TiledLevel]:
 
 def _decode(tile: Tile) -> NDArray[Any]:
     instance = tile.instance
-    with DicomFile(instance.path) as file:
+    with BoundedFile(instance.path) as file:
         # pydicom would walk all frames again for each one, in a file without an offset table.
         if instance.encoding.is_colour_jpeg and instance.fragments:
             file.seek(instance.fragments[tile.frame] + 4)

@@ -17,10 +17,9 @@ from pydicom.dataset import Dataset
 from pydicom.encaps import parse_basic_offsets, parse_fragments
 
 from thyroflow.tasks.core.errors import CaseError
-from thyroflow.tasks.images.decoding import DamageError
+from thyroflow.tasks.images.decoding import BoundedFile, DamageError
 from thyroflow.tasks.images.dicom_pixels import Encoding
 from thyroflow.tasks.images.dicom_values import (
-    DicomFile,
     first_item,
     functional_group,
     items,
@@ -50,7 +49,7 @@ class Instance:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with DicomFile(path) as file:
+        with BoundedFile(path) as file:
             header = pydicom.dcmread(file, stop_before_pixels=True)
             encoding, size = Encoding.of(header), path.stat().st_size
             if encoding.syntax.is_deflated or not encoding.syntax.is_little_endian:
@@ -84,7 +83,7 @@ class Instance:
     @cached_property
     def fragments(self) -> list[int] | None:
         """Where each frame's item starts, if every frame is one item."""
-        with DicomFile(self.path) as file:
+        with BoundedFile(self.path) as file:
             file.seek(self.start)
             parse_basic_offsets(file)
             count, offsets = parse_fragments(file)
