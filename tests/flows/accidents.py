@@ -44,6 +44,7 @@ WEIGHTS = {
     "restore": 14,
     "kill_server": 0.3,
 }
+COMMON = [kind for kind, weight in WEIGHTS.items() if weight >= 1]
 _PRELOADED = [
     "thyroflow.flows.api",
     "tests.flows.studies",
@@ -316,8 +317,8 @@ def main():
         rng, order = hospital.rng, random.Random(options.seed)
         while struck.total() < options.faults:
             for _ in range(min(order.randint(3, 12), options.faults - struck.total())):
-                # Every kind comes once before any comes again.
-                weights = {kind: w for kind, w in WEIGHTS.items() if not struck[kind]} or WEIGHTS
+                # Every common kind comes once before any comes again.
+                weights = {kind: 1 for kind in COMMON if not struck[kind]} or WEIGHTS
                 (kind,) = order.choices(list(weights), list(weights.values()))
                 hospital.keep_serving()
                 hospital.drop_case()

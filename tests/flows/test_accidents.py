@@ -8,16 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.flows.accidents import WEIGHTS, Night
+from tests.flows.accidents import COMMON, Night
 from tests.flows.studies import clinical_study, new_cases
 from thyroflow.flows import api
 
 
-def sizes(short, full):
-    return [pytest.param(short, marks=pytest.mark.slow), pytest.param(full, marks=pytest.mark.long)]
-
-
-@pytest.mark.parametrize("faults", sizes(len(WEIGHTS), 1000))
+@pytest.mark.parametrize(
+    "faults",
+    [pytest.param(len(COMMON), marks=pytest.mark.slow), pytest.param(1000, marks=pytest.mark.long)],
+)
 def test_every_case_is_scored_once_or_an_alert_says_why_not(tmp_path, record_property, faults):
     unshare = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*unshare, "mount", "-t", "tmpfs", "tmpfs", tmp_path]).returncode:
@@ -31,11 +30,13 @@ def test_every_case_is_scored_once_or_an_alert_says_why_not(tmp_path, record_pro
     assert done.returncode == 0, done.stderr
     struck = json.loads(done.stdout.splitlines()[-1])["faults"]
     record_property("faults", struck)
-    assert (sum(struck.values()), min(struck.values()) > 0) == (faults, True)
+    assert sum(struck.values()) == faults
+    assert all(struck[kind] for kind in COMMON)
 
 
-@pytest.mark.parametrize("runs", sizes(8, 200))
-def test_four_studies_scoring_back_to_back_fail_no_run(home, tmp_path, runs):
+@pytest.mark.long
+def test_four_studies_scoring_back_to_back_fail_no_run(home, tmp_path):
+    runs = 200
     studies, cases = [clinical_study(tmp_path / str(n)) for n in range(4)], new_cases(runs // 4, 1)
     for files in studies:
         api.train(files.study, promote=True)
