@@ -92,8 +92,10 @@ def _deploy(deployments: "Deployments", context: StudyContext) -> "Watch":
     from thyroflow.flows.watch import Watch
 
     study, schedules = context.study, crons(context.study)
-    unwatched = {RunKind.INBOX: score_inbox, RunKind.RETRAIN: retrain}
-    added = {k: deployments.add(f, study, schedules.get(k)) for k, f in unwatched.items()}
+    added = {
+        RunKind.INBOX: deployments.add(score_inbox, study, schedules[RunKind.INBOX]),
+        RunKind.RETRAIN: deployments.add(retrain, study, schedules.get(RunKind.RETRAIN)),
+    }
     deployments.add(train, study)
     deployments.add(promote, study)
     return Watch(context, added)

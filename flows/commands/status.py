@@ -88,7 +88,8 @@ def home_status(home: Location | None = None) -> HomeStatus:
     path = Path(home or default_home()).expanduser().resolve()
     # A mistyped home is not made, or it would look like a new one from then on.
     opened = open_home(home) if (path / MARKER).exists() else None
-    studies, unreadable, found, stranded = [], [], [], False
+    studies, unreadable, stranded = [], [], False
+    found: list[str] = []
     for context in StudyContext.all(opened) if opened else ():
         try:
             studies.append(_status(context))

@@ -66,7 +66,11 @@ def test_real_patients_from_training_to_scheduled_scores(
                 == 1
             )
 
-        for server, path in [("prefect", "/api/flows/filter"), ("mlflow", "/"), ("pages", "/")]:
+        for server, path in [
+            ("prefect", "/api/flows/filter"),
+            ("mlflow", "/"),
+            ("pages", "/api/studies"),
+        ]:
             request = urllib.request.Request(announced["serving"][server] + path)
             with pytest.raises(urllib.error.HTTPError, match="401"):
                 urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
