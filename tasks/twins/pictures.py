@@ -34,7 +34,7 @@ def sketch(pixels: NDArray[Any]) -> bytes:
     detail = small - gaussian_filter(small, 0.7, mode="nearest")
     # The floor keeps the noise of compression in a blank area from being levelled up.
     level = np.sqrt(gaussian_filter(detail**2, 1.0)) + 0.004 * small.std() + 1e-6
-    return np.rint(40 * detail / level).clip(-127, 127).astype(np.int8).tobytes()
+    return bytes(np.rint(40 * detail / level).clip(-127, 127).astype(np.int8).tobytes())
 
 
 def same_pictures(sketches: Sequence[bytes]) -> Iterator[tuple[int, int]]:

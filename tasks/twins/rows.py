@@ -85,7 +85,7 @@ def same_rows(rows: Sequence[Mapping[str, str]], patients: Sequence[int]) -> lis
     filled = np.flatnonzero([bool(row) for row in rows])
     if len(filled) < 2:
         return []
-    table, owner = _Table.of([rows[at] for at in filled]), np.asarray(patients)[filled]
+    table, owner = _Table.of([row for row in rows if row]), np.asarray(patients)[filled]
     pairs = table.neighbours()
     pairs = pairs[owner[pairs[:, 0]] != owner[pairs[:, 1]]]
     batches = np.array_split(pairs, len(pairs) // 100_000 + 1)

@@ -8,7 +8,7 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
-    applicability = sa.Column(
+    applicability: sa.Column[bool] = sa.Column(
         "has_applicability", sa.Boolean(), nullable=False, server_default=sa.false()
     )
     op.add_column("versions", applicability)
