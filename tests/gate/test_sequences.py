@@ -63,9 +63,17 @@ class Study(RuleBasedStateMachine):
         with suppress(api.InputError):
             return command(self.files.study, *arguments, **options)
 
-    @initialize()
-    def start(self):
+    @initialize(mishap=st.sampled_from(["rollback", "failure", None]))
+    def start(self, mishap):
+        """Chance alone seldom tries again straight after a mishap, and people always do."""
         assert api.train(self.files.study, promote=True).promoted
+        self.the_promises_hold()
+        if mishap == "rollback":
+            self.rollback()
+        elif mishap == "failure":
+            self.validate("inverted", str, separate=False, back=0)
+        if mishap:
+            self.train(promote=True, seed=1)
 
     @rule(promote=st.booleans(), seed=st.integers(0, 2))
     def train(self, promote, seed):
