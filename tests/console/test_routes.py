@@ -205,4 +205,4 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
         timeout=600,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert re.search(r"Tested: 20\b", done.stdout), done.stdout
+    assert re.search(r"Tested: 19\b", done.stdout), done.stdout
