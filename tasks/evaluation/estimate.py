@@ -12,7 +12,7 @@ Z = NormalDist().inv_cdf(0.975)
 Number = Annotated[
     float,
     BeforeValidator(lambda value: math.nan if value is None else value),
-    PlainSerializer(lambda value: value if math.isfinite(value) else None, when_used="json"),
+    PlainSerializer(lambda value: value if math.isfinite(value) else None, float | None, "json"),
 ]
 """NaN where it cannot be computed. JSON has no NaN, so there it is null."""
 
