@@ -36,13 +36,13 @@ class StudyEvent(StudyRow):
     __table_args__ = (Index("ix_study_events_kind", "study", "kind"),)
     id: Mapped[int] = mapped_column(primary_key=True, init=False)
     kind: Mapped[EventKind] = mapped_column(Code(EventKind))
+    user: Mapped[str]
     subject: Mapped[str] = mapped_column(default="")
     """A voided case's ID, the digest of a forgotten patient's, or the study file's new path."""
     versions: Mapped[list[int]] = mapped_column(Json, default_factory=list)
     """Those that were trained on a forgotten patient."""
     reason: Mapped[str] = mapped_column(default="")
     """As it was typed, so it may name a patient."""
-    user: Mapped[str]
     at: Mapped[datetime] = mapped_column(default_factory=now)
 
     @property

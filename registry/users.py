@@ -26,10 +26,10 @@ class User(Base):
     __tablename__ = "users"
     name: Mapped[str] = mapped_column(primary_key=True)
     role: Mapped[Role] = mapped_column(Code(Role))
-    password_hash: Mapped[str | None] = mapped_column(default=None)
-    token_hash: Mapped[str | None] = mapped_column(default=None, index=True)
     session_key: Mapped[str]
     """A session lasts only while this is unchanged."""
+    password_hash: Mapped[str | None] = mapped_column(default=None)
+    token_hash: Mapped[str | None] = mapped_column(default=None, index=True)
     at: Mapped[datetime] = mapped_column(default_factory=now)
 
 

@@ -1,6 +1,7 @@
 """Withdrawing the scores of a case that was filed under the wrong patient."""
 
 from dataclasses import fields
+from typing import Any
 
 from thyroflow.registry.actor import Actor
 from thyroflow.registry.ledger import StudyTransaction
@@ -14,7 +15,7 @@ from thyroflow.registry.study_events import EventKind, StudyEvent, add_event
 from thyroflow.tasks.core.errors import InputError, ReasonCode
 from thyroflow.tasks.scoring.score import Status
 
-_VOIDED = {
+_VOIDED: dict[str, Any] = {
     "status": Status.REJECTED,
     "reason": "Its score was voided. Disregard the earlier rows of this case.",
     "reason_code": ReasonCode.VOIDED,
@@ -46,8 +47,11 @@ def void_case(tx: StudyTransaction, case_id: str, actor: Actor, reason: str) -> 
         rejected=1,
         undelivered=bool(delivered),
     )
-    row = {each.name: getattr(last, each.name) for each in fields(last) if each.init}
-    tx.add(ScoreRecord(**row | {"run": add_run(tx, notice).id, "again": True, "at": notice.at}))
+    row: dict[str, Any] = {
+        each.name: getattr(last, each.name) for each in fields(last) if each.init
+    }
+    row |= {"run": add_run(tx, notice).id, "again": True, "at": notice.at}
+    tx.add(ScoreRecord(**row))
     own = ScoreRecord.case_id == case_id, ScoreRecord.patient_id == patient
     tx.update(ScoreRecord, *own, **_VOIDED)
     outcomes = len(tx.rows(Diagnosis, Diagnosis.case_id == case_id))

@@ -120,7 +120,7 @@ def present_scores(
 
 def present_score(tx: StudyTransaction, case_id: str, patient_id: str) -> ScoreRecord | None:
     entry = tx.session.get(WorklistEntry, (tx.study, case_id, patient_id))
-    return entry and tx.session.get_one(ScoreRecord, entry.score)
+    return tx.session.get_one(ScoreRecord, entry.score) if entry else None
 
 
 def find_score(tx: StudyTransaction, score: int) -> ScoreRecord | None:
@@ -165,7 +165,8 @@ def state_of(score: Score) -> CaseState:
 
 def _conditions(query: WorklistQuery) -> list[Condition]:
     entry, found = WorklistEntry, list[Condition]()
-    state, risk = entry.state.expression, entry.risk.expression
+    state: sa.ColumnElement[Any] = entry.state.expression
+    risk = entry.risk.expression
     if query.between:
         found += [entry.at >= query.between[0], entry.at < query.between[1]]
     if query.between or query.search:

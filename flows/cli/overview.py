@@ -51,6 +51,7 @@ def history(result: History, study: Path) -> list[str]:
         reason = f": {event.reason}" if event.reason else ""
         table = f" ({event.cases})" if event.cases else ""
         lines.append(f"  {_when(event.at)}  {subject}{event.kind}: {event.detail}{table}{reason}")
+        lines += [f"{'':20}{event.loosened}"] if event.loosened else []
     return [*lines, next_step("status", study)]
 
 

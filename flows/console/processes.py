@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -36,9 +37,10 @@ class CommandProcesses:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> R:
-        pool, where = self._pool, (context.home.path, context.name, context.actor)
+        pool = self._pool
+        work = partial(_run, command, context.home.path, context.name, context.actor, args, kwargs)
         try:
-            result: R = pool.submit(_run, command, *where, args, kwargs).result()
+            result: R = pool.submit(work).result()
         except BrokenProcessPool:
             with self._lock:
                 if self._pool is pool:

@@ -31,6 +31,8 @@ class Event(Result):
     cases: str | None = None
     """The table of a validation."""
     limits: dict[str, float] | None = None
+    loosened: str | None = None
+    """Which of a verdict's limits were looser than the defaults."""
     report: Path | None = None
 
 
@@ -74,8 +76,6 @@ def _verdicts(tx: StudyTransaction, home: Home) -> Iterator[Event]:
             detail += f"; not met: {', '.join(result.unmet)}"
         if row.separate_ids:
             detail += "; with --separate-ids"
-        if row.loosened:
-            detail += f". {row.loosened}"
         yield Event(
             at=row.at,
             kind="gated",
@@ -84,6 +84,7 @@ def _verdicts(tx: StudyTransaction, home: Home) -> Iterator[Event]:
             user=row.user,
             cases=row.source,
             limits=row.limits,
+            loosened=row.loosened,
             report=home.reports / row.report,
         )
 

@@ -1,6 +1,7 @@
 """Who was counted: the flow of cases from the table to the verdict, and their blanks."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -36,7 +37,7 @@ def flow_diagram(
     ax.set(xlim=(0, 1), ylim=(height, -0.8))
     ax.set_axis_off()
 
-    def box(x: float, y: float, lines: Sequence[str], **align: str) -> None:
+    def box(x: float, y: float, lines: Sequence[str], **align: Any) -> None:
         frame = {"boxstyle": "round,pad=0.5", "facecolor": "#f4f6f8", "edgecolor": figures.GREY}
         ax.annotate("\n".join(lines), (x, y), bbox=frame, fontsize=10, linespacing=1.35, **align)
 

@@ -52,7 +52,8 @@ def _background(model: TableModel, profile: Profile) -> Floats:
         # Columns drawn one by one would lie beyond the kernel's reach.
         vectors = model.estimator.vectors
         by_score = np.argsort(model.estimator.score(vectors), kind="stable")
-        return vectors.take(by_score[np.linspace(0, len(vectors) - 1, _BACKGROUND).astype(int)], 0)
+        spread = np.linspace(0, len(vectors) - 1, _BACKGROUND).astype(int)
+        return np.asarray(vectors[by_score[spread]])
     rng, shares = np.random.default_rng(0), (np.arange(_BACKGROUND) + 0.5) / _BACKGROUND
     table = {n: _quantiles(profile.columns[n], rng.permutation(shares)) for n in model.inputs}
     return preparation.apply(Dataset(pd.DataFrame(table)))

@@ -59,7 +59,7 @@ def read_pixels(path: Path, method: str, frame: float | None, series: str | None
         volume = read_volume(path, series)
         middle = volume.shape[0] // 2
         voxels = volume.voxels((slice(middle, middle + 1), slice(None), slice(None)))[0]
-        return np.nan_to_num(voxels, nan=_AIR)
+        return np.where(np.isnan(voxels), _AIR, voxels)
     if method == "ultrasound-radiomics":
         from thyroflow.tasks.images.ultrasound_files import read_scan
 

@@ -116,7 +116,7 @@ def _coded(cells: "pd.Series[str]") -> Ints:
     ranks[:-1][is_number] = np.unique(rounded, return_inverse=True)[1]
     texts = [label_key(text) for text in distinct[~is_number]]
     ranks[:-1][~is_number] = ranks.max() + 1 + pd.factorize(pd.Series(texts), sort=True)[0]
-    return ranks[codes]
+    return np.asarray(ranks[codes])
 
 
 def _surprise(codes: Ints) -> Floats:

@@ -52,7 +52,13 @@ def retraining(root, method):
 def test_the_history_is_the_same(stored, method):
     root, expected = stored
     history = api.history(root / method / "study.toml", home=root / "home")
-    assert within(expected[method]["history"], history.model_dump(mode="json"))
+    said = history.model_dump(mode="json")
+    for event in said["events"]:
+        # 0.1.0 had a typed reason inside the detail, before any semicolon.
+        if event["reason"]:
+            who, semicolon, rest = event["detail"].partition(";")
+            event["detail"] = f"{who}: {event['reason']}{semicolon}{rest}"
+    assert within(expected[method]["history"], said)
     assert all(version.report.is_file() for version in history.versions)
 
 
