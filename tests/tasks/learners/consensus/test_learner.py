@@ -65,7 +65,7 @@ def test_risks_are_calibrated_on_new_patients(fit):
 
 
 def test_the_report_has_tables_by_step_and_family_and_a_heat_map(report):
-    steps, counts, families = (frame(block) for block in report if block.kind == "table")
+    steps, counts, families, _ = (frame(block) for block in report if block.kind == "table")
     assert "100 bootstraps" in report[0].text
     everything, screened, half, sparse = steps["features"]
     assert everything == 608 > screened > half >= sparse
@@ -75,7 +75,8 @@ def test_the_report_has_tables_by_step_and_family_and_a_heat_map(report):
     assert families.loc["margin", "mean AUC"] > 0.85
     assert families.loc["echo", "mean AUC"] == pytest.approx(0.5, abs=0.1)
 
-    rho = frame(report[-1].numbers)
+    (heat_map,) = (b for b in report if b.kind == "figure" and b.name == "feature-correlations")
+    rho = frame(heat_map.numbers)
     expected = cohort(300, 600, seed=0).data.table[rho.index].corr("spearman")
     assert rho.to_numpy() == pytest.approx(expected.to_numpy())
 
