@@ -40,7 +40,7 @@ def test_the_shell_completes_commands():
     done = subprocess.run(
         [THYROFLOW], env=os.environ | asking, capture_output=True, text=True, check=True
     )
-    assert done.stdout.split() == ["promote", "prune"]
+    assert done.stdout.split() == ["promote", "predictions", "prune"]
 
 
 def test_help_loads_no_library_and_no_import_can_start_telemetry():
