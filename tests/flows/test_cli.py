@@ -9,6 +9,7 @@ import pytest
 
 from tests.flows.studies import THYROFLOW, cli, clinical_study, patients, spoken
 from thyroflow.flows.cli import app
+from thyroflow.infra.home import Home
 
 COMMANDS = [command.name for command in app.registered_commands]
 
@@ -53,7 +54,8 @@ def test_the_quick_commands_start_no_server_and_never_wait(tmp_path, empty_home)
     cohort.loc[[2, 7], "age"] = ["unknown", "\x1b[2J"]
     files = clinical_study(tmp_path, cohort, covariates=["age", "sex", "leak"])
     assert cli("status")["studies"] == []
-    with (empty_home / "lock").open("w") as lock:
+    assert not empty_home.exists()
+    with (Home.open(empty_home).path / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         checked, said = cli("check", files.study), spoken("check", files.study)
         assert cli("status", files.study)["champion"] is None
