@@ -131,7 +131,7 @@ def test_hostile_text_stays_text(served):
         assert "<img src=x onerror=alert(1)>" in words(answer), answer.url
         assert not soup(answer).select("[onerror], script:not([src])")
     assert soup(answers[1]).select_one("#evidence .sections section")
-    assert "<script>alert(2)</script>" in words(answers[0])
+    assert "<script>alert(2)</script>" in words(client.get(f"{base}/cases?status=rejected"))
     assert "'=<img" in client.get(f"{base}/cases.csv").text
 
 

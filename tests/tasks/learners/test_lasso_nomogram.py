@@ -109,6 +109,6 @@ def test_without_a_signature_the_covariates_remain():
     cohort = replace(COHORT, data=replace(COHORT.data, features=("constant",)))
     fit = fitted("lasso-nomogram", cohort, repeats=1)
     assert {"age", "class"} <= set(fit.model.inputs) <= set(cohort.data.covariates)
-    found = read_off(figure(training_sections(fit), "nomogram").svg, cohort.data.table)
+    found = read_off(figure(training_sections(fit), "nomogram"), cohort.data.table)
     assert found == pytest.approx(fit.model.predict(cohort.data).risk, abs=0.01)
     assert not validation_sections(fit.model, cohort)
