@@ -79,7 +79,13 @@ def used(tmp_path_factory):
             api.promote(study, override="a test")
             cli("score", study, "--rescore")
             cli("rollback", study, "--reason", "a test")
-            cli("tile", files.folder / "inbox" / new.image[1], "--out", files.folder / "tiles")
+            cli(
+                "tile",
+                files.folder / "inbox" / new.image[1],
+                "--out",
+                files.folder / "tiles",
+                code=2,
+            )
 
             late = marked(files.folder / "inbox/late", 3, 2).head(1)
             files.save("inbox/late/cases.csv", late)

@@ -382,7 +382,7 @@ def test_a_running_home_is_restored_elsewhere_with_its_artifacts(home, tmp_path)
         client.log_text(run, "weights", "model.txt")
         backup(home, tmp_path / "file")
         client.log_text(run, "later", "model.txt")
-    restored = restore(tmp_path / "file", tmp_path / "new")
+    restored, _ = restore(tmp_path / "file", tmp_path / "new")
     assert served(restored) is None
     with running(restored, {"mlflow"}, print) as services, services.mlflow() as client:
         client.download_artifacts(run, "model.txt", str(tmp_path))
