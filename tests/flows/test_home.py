@@ -78,7 +78,6 @@ def used(tmp_path_factory):
             retrained = api.retrain(study).trained
             api.promote(study, override="a test")
             cli("score", study, "--rescore")
-            cli("rollback", study, "--reason", "a test")
             cli(
                 "tile",
                 files.folder / "inbox" / new.image[1],
@@ -115,6 +114,7 @@ def used(tmp_path_factory):
             risks = api.score(study, table).table.risk
             cli("backup", root / "backup.tar.gz")
             history = cli("history", study)
+            cli("rollback", study, "--reason", "a test")
 
             # A scheduled run that fails with a message full of marks.
             text = study.read_text()
