@@ -132,7 +132,7 @@ def test_mlflow_holds_the_run_and_gives_the_same_risks(champion, home):
     scores = read(files.folder / "out.csv")
     assert list(scores.columns) == [
         *("case_id", "patient_id", "status", "reason", "risk", "call", "threshold"),
-        *("model_version", "scored_at"),
+        *("model_version", "scored_at", "reason_code", "risk_of", "trained_on"),
     ]
     assert list(scores.status) == ["rejected", "abstained"] + ["scored"] * 6
     assert [
