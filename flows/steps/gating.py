@@ -20,7 +20,7 @@ from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.options import loosened
 from thyroflow.tasks.report.model_sections import validation_sections
 from thyroflow.tasks.report.sections import Section
-from thyroflow.tasks.report.validation import Validation, write_report
+from thyroflow.tasks.report.validation import Validation, name_cohort, write_report
 from thyroflow.tasks.report.validation_run import HOLDOUT
 
 
@@ -87,7 +87,7 @@ def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gate
         version=number,
         method=manifest.method,
         learner=challenger.learner,
-        cohort=HOLDOUT if cohort.source is None else PurePath(cohort.source).name,
+        cohort=HOLDOUT if cohort.source is None else name.replace("-", " "),
         synthetic=run.synthetic,
         judgement=result,
         limits=limits,
@@ -104,7 +104,7 @@ def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gate
         report=run.study.report,
         imported="import.of" in provenance,
     )
-    report = _write(run, challenger, validation, name)
+    report = _write(run, challenger, validation, name, cohort.source)
     shown = ValidationResult(
         study=run.name,
         version=number,
@@ -158,7 +158,9 @@ def _provenance(run: MlflowRun) -> dict[str, str]:
     } | {"MLflow run": run.id}
 
 
-def _write(run: RunContext, challenger: Challenger, validation: Validation, name: str) -> Path:
+def _write(
+    run: RunContext, challenger: Challenger, validation: Validation, name: str, table: str | None
+) -> Path:
     """Write the report atomically, and copy it and its numbers to MLflow."""
     parent = run.home.reports / run.name / f"version-{challenger.number}"
     folder = parent / name
@@ -167,9 +169,12 @@ def _write(run: RunContext, challenger: Challenger, validation: Validation, name
     with reporting_full_disk(), draft_folder(parent.parent) as draft:
         (draft / "report").mkdir()
         metrics = write_report(draft / "report", validation)
+        challenger.mlflow_run.log_folder(draft / "report", f"reports/{folder.name}")
+        # MLflow gets no name of a file, which may be a patient's.
+        if table:
+            name_cohort(draft / "report", validation, PurePath(table).name)
         parent.mkdir(exist_ok=True)
         (draft / "report").rename(folder)
     prefix = "" if challenger.training else f"{folder.name}."
     challenger.mlflow_run.log_metrics({prefix + key: value for key, value in metrics.items()})
-    challenger.mlflow_run.log_folder(folder, f"reports/{folder.name}")
     return folder / "report.html"

@@ -1,5 +1,6 @@
 """The validation report: one page, its numbers as JSON, and each figure as SVG and CSV."""
 
+import html
 import json
 import math
 from collections.abc import Iterator
@@ -84,6 +85,13 @@ def write_report(folder: Path, validation: Validation) -> dict[str, float]:
     )
     (folder / "report.html").write_text(page, encoding="utf-8")
     return metrics
+
+
+def name_cohort(folder: Path, validation: Validation, name: str) -> None:
+    """In a written report, call the cohort by its file's name."""
+    page = folder / "report.html"
+    coded, named = f" on {validation.cohort}.", f" on {html.escape(name)}."
+    page.write_text(page.read_text(encoding="utf-8").replace(coded, named, 1), encoding="utf-8")
 
 
 def _kind(v: Validation) -> str:

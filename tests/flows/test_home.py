@@ -1,6 +1,8 @@
 """A whole home, after a cohort with marked IDs and file names has been through every command."""
 
 import json
+import os
+import re
 import sqlite3
 from contextlib import closing
 
@@ -88,8 +90,8 @@ def used(tmp_path_factory):
 
             late = marked(files.folder / "inbox/late", 3, 2).head(1)
             files.save("inbox/late/cases.csv", late)
-            with patch.context() as hurried:
-                hurried.setenv("THYROFLOW_CASE_SECONDS", "0.001")
+            with patch.context() as crashing:
+                crashing.setattr(extraction.on_worker, "extract_or_plan", lambda *_: os._exit(1))
                 table_of = api.score_inbox(study).table
                 lost = list(table_of.status[table_of.case_id.isin(late.case_id)])
                 lost_again = list(api.score_inbox(study).table.status)
@@ -159,7 +161,12 @@ def test_no_mark_reaches_mlflow_prefect_logs_reports_or_alerts(used):
     assert {"mlflow.db", "prefect.db", "dask.log", "report.html"} <= {
         path.name for path in searched
     }
-    assert [path for path in searched if MARK.encode() in contents(path)] == []
+    # The home's own copy of a validation's report gives the name of its table, and no more.
+    named = list(home.glob("reports/*/*/cohort-*/report.html"))
+    assert {path for path in searched if MARK.encode() in contents(path)} == set(named)
+    assert {tuple(re.findall(rf"{MARK}[\w.-]*csv|{MARK}", path.read_text())) for path in named} == {
+        (used["table"].name,)
+    }
     assert len(used["received"]) >= 2
     assert MARK not in str(used["received"])
 
