@@ -188,7 +188,9 @@ def test_an_alert_is_sent_once_and_an_unreachable_receiver_fails_nothing(champio
     assert [path for path, _ in received].count("/beat") == 2
     (files.folder / "unmounted").mkdir()
     files.save("inbox/bad.csv", new_cases(5, 1))
-    assert [alert["kind"] for alert in cli("score", files.study)["alerts"]] == ["drift"]
+    # The heartbeat's receiver is gone by now.
+    kinds = [alert["kind"] for alert in cli("score", files.study)["alerts"]]
+    assert kinds == ["drift", "heartbeat_failed"]
 
 
 def test_a_late_diagnosis_means_what_the_study_now_says(home, tmp_path):
