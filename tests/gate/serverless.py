@@ -31,6 +31,7 @@ def serverless(home):
 
     def write_report(folder, validation):
         reports.append(validation)
+        (folder / "report.html").touch()
         return {}
 
     def in_process(self, label, function, shared, items, gpu=False):
