@@ -1,8 +1,11 @@
 """What `serve` notices of its own runs, and what a restore holds back."""
 
+import fcntl
 import json
 import os
+import signal
 import time
+from contextlib import contextmanager
 from datetime import timedelta
 
 import psutil
@@ -24,6 +27,16 @@ from thyroflow.registry.runs import RunKind
 def slowly(condition):
     """For conditions that cost something to ask."""
     return eventually(lambda: time.sleep(1) or condition(), 300)
+
+
+@contextmanager
+def hanging(file):
+    """Under a lease, another process that opens the file waits, for 45 s by default."""
+    with file.open() as held:
+        # The holder is told with a signal, and this one is ignored.
+        fcntl.fcntl(held, fcntl.F_SETSIG, signal.SIGWINCH)
+        fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        yield
 
 
 @pytest.mark.slow
@@ -52,17 +65,17 @@ def test_serve_tells_of_runs_that_die_or_hang_and_keeps_a_pause(tmp_path, monkey
         home = new_home(tmp_path / "home", f'alert_urls = ["json://{address}"]')
         monkeypatch.setenv("THYROFLOW_HOME", str(home.path))
         with serving(home.path, files.study) as (process, _):
-            kept = files.study.rename(tmp_path / "kept")
-            os.mkfifo(files.study)
-            run, own = stopped_run()
-            own.kill()
+            with hanging(files.study):
+                run, own = stopped_run()
+                own.kill()
             told("Its process was killed")
 
-            run, own = stopped_run()
+            with hanging(files.study):
+                run, own = stopped_run()
+                own.suspend()
             os.utime(run.file, (time.time() - 13 * 3600,) * 2)
             told("passed its time limit and was stopped")
             eventually(lambda: not alive([own]))
-            kept.replace(files.study)
 
             settings = (home.path / "settings.toml").read_text()
             (home.path / "settings.toml").write_text("alert_urls = [")
