@@ -102,6 +102,8 @@ def test_a_scheduled_time_that_prefect_let_pass_gets_one_run(champion, home):
     with context.write() as tx:
         tx.update(Decision, at=due - timedelta(hours=1))
     with with_prefect(home) as services:
+        from prefect.client.schemas.filters import FlowRunFilter
+
         from thyroflow.flows.orchestration.deployments import Deployments
         from thyroflow.flows.score_inbox import score_inbox
         from thyroflow.flows.watch import Watch
@@ -111,8 +113,8 @@ def test_a_scheduled_time_that_prefect_let_pass_gets_one_run(champion, home):
         for _ in range(2):
             watch = Watch(context, {RunKind.INBOX: deployment}, due - timedelta(minutes=2))
             watch.check_schedules()
-    runs = in_prefect(home, lambda client: client.read_flow_runs())
-    own = [run for run in runs if run.deployment_id == deployment.id]
+    where = FlowRunFilter(deployment_id={"any_": [deployment.id]})
+    own = in_prefect(home, lambda client: client.read_flow_runs(flow_run_filter=where))
     assert len([run for run in own if run.expected_start_time < now()]) == 1
 
     with context.write() as tx:
