@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -38,9 +39,10 @@ def blames_file(error: Exception) -> bool:
     if isinstance(error, CaseError | MemoryError | ImportError) or is_machine_fault(error):
         return False
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    modules = [type(error).__module__, *(frame.f_globals.get("__name__", "") for frame in frames)]
+    # A frame of compiled code has no module, only a source file such as imagecodecs/_png.pyx.
+    places = (frame.f_globals.get("__name__") or frame.f_code.co_filename for frame in frames)
     return isinstance(error, DamageError) or any(
-        module.partition(".")[0] in _LIBRARIES for module in modules
+        re.split("[./]", place)[0] in _LIBRARIES for place in (type(error).__module__, *places)
     )
 
 

@@ -100,7 +100,7 @@ def read_image(path: Path, dimensions: tuple[int, ...] = (3,)) -> Any:
             raise CaseError(f"has {reader.GetDimension()} dimensions. Save it as one 3D volume.")
         check_voxels((*reader.GetSize(), reader.GetNumberOfComponents()))
         if not nrrd and fields.get("compresseddata", "").lower().startswith(("t", "1")):
-            _check_stream(path, data)
+            _check_stream(path, data, fields.get("compresseddatasize", "0"))
         try:
             image = reader.Execute()
         except RuntimeError as error:
@@ -141,8 +141,12 @@ def _check_header(path: Path, fields: Mapping[str, str], nrrd: bool) -> None:
         raise CaseError(_DAMAGED)
 
 
-def _check_stream(header: Path, data: Path | None) -> None:
-    """SimpleITK returns whatever a damaged MetaImage stream inflates to, and no error."""
+def _check_stream(header: Path, data: Path | None, stated_size: str) -> None:
+    """SimpleITK allocates the stated size, and returns whatever a damaged stream inflates to."""
+    if not re.fullmatch(r"[0-9]{1,15}", stated_size) or (
+        int(stated_size) > (data or header).stat().st_size
+    ):
+        raise CaseError(_DAMAGED)
     stream = zlib.decompressobj(wbits=47)
     with (data or header).open("rb") as file:
         if data is None and (end := _META_END.search(file.read(_MAX_HEADER_BYTES))):

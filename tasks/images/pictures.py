@@ -46,7 +46,7 @@ def describe(path: Path) -> Description:
     with decoding(_DAMAGED, path.name):
         if not _is_tiff(path):
             return Description()
-        with tifffile.TiffFile(path) as tiff:
+        with tiff_metadata.opened(path) as tiff:
             frames, page = len(_frames(tiff)), tiff.pages.first
             return Description(
                 frames, tiff_metadata.calibration(tiff, page), tiff_metadata.resolution(page)
@@ -147,7 +147,7 @@ def _read(path: Path, frame: int | None, *, in_colour: bool) -> tuple[NDArray[An
 
 
 def _read_tiff(path: Path, frame: int | None, in_colour: bool) -> tuple[NDArray[Any], Any]:
-    with tifffile.TiffFile(path) as tiff:
+    with tiff_metadata.opened(path) as tiff:
         frames = _frames(tiff)
         pages = frames[_chosen(path, frame, len(frames))]
         tags = tiff_metadata.checked(pages[0])

@@ -3,6 +3,9 @@
 import logging
 import math
 import re
+import struct
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -20,6 +23,27 @@ Pages = tuple[TiffPage | TiffFrame, ...]
 """One picture: a page, or one each for red, green and blue."""
 
 _MAX_TILE_DEPTH = 1024
+
+
+def opened(path: Path, omexml: str | None = None) -> TiffFile:
+    """tifffile would follow for ever a chain of pages that leads back into itself."""
+    with ExitStack() as stack:
+        tiff = stack.enter_context(TiffFile(path, omexml=omexml))
+        file, layout, seen = tiff.filehandle, tiff.tiff, set[int]()
+        offset = tiff.pages.first.offset if tiff.pages else 0
+        with suppress(struct.error):
+            while 0 < offset < file.size:
+                if offset in seen:
+                    raise DamageError
+                seen.add(offset)
+                file.seek(offset)
+                (tags,) = struct.unpack(layout.tagnoformat, file.read(layout.tagnosize))
+                file.seek(min(file.tell() + tags * layout.tagsize, file.size))
+                (offset,) = struct.unpack(layout.offsetformat, file.read(layout.offsetsize))
+        stack.pop_all()
+        return tiff
+
+
 _UM_PER_UNIT = {"nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6} | dict.fromkeys(
     ("µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0
 )

@@ -7,16 +7,17 @@ from tifffile import TiffFile
 
 from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.images.decoding import blames_file
+from thyroflow.tasks.images.tiff_metadata import opened
 
 
 def open_tiff(path: Path) -> TiffFile:
     """Of an OME set, its series are those that have a plane in this very file."""
     root, others = _own_images(path)
     if root is None:
-        return TiffFile(path)
+        return opened(path)
     if absent := [other.name for other in others if not other.is_file()]:
         raise CaseError(f"{path.name} needs {absent[0]} beside it. Copy all files of the set.")
-    return TiffFile(path, omexml=ElementTree.tostring(root, "unicode"))
+    return opened(path, omexml=ElementTree.tostring(root, "unicode"))
 
 
 def other_files(path: Path) -> list[Path]:
@@ -32,7 +33,7 @@ def other_files(path: Path) -> list[Path]:
 
 def _own_images(path: Path) -> tuple[ElementTree.Element | None, list[Path]]:
     """The OME-XML without the images of other files, or None if it names no other file."""
-    with TiffFile(path) as tiff:
+    with opened(path) as tiff:
         if not tiff.is_ome:
             return None, []
         root = ElementTree.fromstring(tiff.ome_metadata or "")
@@ -66,7 +67,7 @@ def _own_images(path: Path) -> tuple[ElementTree.Element | None, list[Path]]:
 def _description_in(master: Path) -> ElementTree.Element:
     if master.suffix.lower() in (".ome", ".xml"):
         return ElementTree.fromstring(master.read_text("utf-8-sig", "replace"))
-    with TiffFile(master) as tiff:
+    with opened(master) as tiff:
         return ElementTree.fromstring(tiff.ome_metadata or "")
 
 

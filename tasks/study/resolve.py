@@ -298,6 +298,11 @@ def _check_named_labels(study: Study, columns: Columns) -> None:
     spec, holdout = study.cohort, study.holdout
     named = [(holdout.column, holdout.values, "[holdout]")] if holdout.column else []
     if spec.strata and not spec.strata.cuts:
+        if spec.strata.column not in columns:
+            raise InputError(
+                f"[cohort] strata names {spec.strata.column}, which is worked out from other "
+                "columns and has no categories. Give it cuts."
+            )
         strata = (*study.thresholds.fixed, *study.thresholds.serve_strata)
         named.append((spec.strata.column, strata, "[thresholds]"))
     for name, labels, key in named:
