@@ -1,6 +1,6 @@
 """Reading a study's cohort."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from thyroflow.tasks.core.case import Case
@@ -27,9 +27,11 @@ class Cohort:
 
 
 @without_collection()
-def read_cohort(study: Study) -> Cohort:
+def read_cohort(study: Study, prepare: Callable[[Columns], None] = lambda columns: None) -> Cohort:
+    """`prepare` is as for `read_cases`."""
     path, extractor = study.cohort.table, study.extractor
     columns = Columns.read(path, stated_schema(study), extractor.column_names())
+    prepare(columns)
     columns.schema = schema = resolve_schema(study, columns)
     cases = Rows(columns, extractor, path.absolute().parent, training=True).cases(outcome=True)
     _check_both_outcomes(cases, columns.table, schema)

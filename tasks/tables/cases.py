@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -37,11 +37,20 @@ def without_collection() -> Iterator[None]:
 
 @without_collection()
 def read_cases(
-    source: Source, schema: TableSchema, extractor: Extractor, *, outcome: bool
+    source: Source,
+    schema: TableSchema,
+    extractor: Extractor,
+    *,
+    outcome: bool,
+    prepare: Callable[[Columns], None] = lambda columns: None,
 ) -> tuple[Case, ...]:
-    """Every row, in order. A DataFrame's relative paths start at the working folder."""
+    """Every row, in order. A DataFrame's relative paths start at the working folder.
+
+    `prepare` may fill in cells first, such as the files of examinations that the table names.
+    """
     start = Path() if isinstance(source, pd.DataFrame) else source.parent
     columns = Columns.read(source, schema, extractor.column_names())
+    prepare(columns)
     return Rows(columns, extractor, start.absolute(), training=False).cases(outcome=outcome)
 
 
