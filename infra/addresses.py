@@ -1,7 +1,7 @@
 """The addresses in the settings. An error completes "The setting ...", and quotes nothing."""
 
 import re
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import SecretStr
 
@@ -21,6 +21,26 @@ def site(url: str) -> str:
     if urlsplit(url := server(url)).path:
         raise ValueError("must end with the host or the port")
     return url
+
+
+def pacs(url: str) -> str:
+    if url.startswith("http"):
+        return server(url)
+    if not (found := re.fullmatch(r"dicoms?://([^@:/]+)@([\w.-]+|\[[\da-fA-F:]+\]):(\d+)/?", url)):
+        raise ValueError(
+            "must be the address of a DICOMweb service, or dicom://AE_TITLE@HOST:PORT, "
+            "or dicoms://AE_TITLE@HOST:PORT for TLS"
+        )
+    ae_title(unquote(found[1]))
+    if not 0 < int(found[3]) < 2**16:
+        raise ValueError("must have a port from 1 to 65535")
+    return url
+
+
+def ae_title(title: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title := title.strip()):
+        raise ValueError("must have an AE title of 1 to 16 ASCII signs, without a backslash")
+    return title
 
 
 def database(url: SecretStr) -> SecretStr:

@@ -83,6 +83,22 @@ class Settings(BaseSettings):
     console_key: Path | None = None
     console_proxy: IPvAnyNetwork | None = None
     """The proxy that ends TLS."""
+    pacs_url: Annotated[str, AfterValidator(addresses.pacs)] | None = None
+    """A DICOMweb service, or dicom://AE_TITLE@HOST:PORT, which is dicoms:// with TLS."""
+    pacs_username: str | None = None
+    pacs_password: SecretStr | None = None
+    pacs_token: SecretStr | None = None
+    pacs_ca: Path | None = None
+    """Who signed the PACS's certificate: PEM, relative to the home, like the next two."""
+    pacs_certificate: Path | None = None
+    """thyroflow's own."""
+    pacs_key: Path | None = None
+    pacs_own_title: Annotated[str, AfterValidator(addresses.ae_title)] = "THYROFLOW"
+    """The AE title under which the PACS knows thyroflow."""
+    pacs_own_port: Annotated[int, Field(ge=1, le=65535)] = 11112
+    """Where the PACS sends what C-MOVE asks for."""
+    pacs_seconds: PositiveFloat = 60
+    """The longest wait for one of its answers."""
 
     @field_validator("heartbeat_urls")
     @classmethod

@@ -18,7 +18,7 @@ from thyroflow.infra.storage.atomic import draft_folder, reporting_full_disk, sw
 
 # What belongs to running processes or is made again. The databases go in as snapshots instead.
 _LEFT_OUT = re.compile(
-    r"locks?|running|reserve|served\.json|dask|logs|mirror|copies|cache/scratch|"
+    r"locks?|running|reserve|served\.json|dask|logs|mirror|staging|copies|cache/scratch|"
     r"prefect/(?!prefect\.db).*|(.*/)?\.draft.*|"
     + "|".join(f"{re.escape(name)}(-wal|-shm|-journal)?" for name in DATABASES)
 )

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.text import header_key, listed, quoted
+from thyroflow.tasks.dicom.needs import ImageNeeds
 from thyroflow.tasks.evaluation.options import ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.pacs_spec import PacsSpec
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.tables.columns import ALL_IDS
@@ -55,6 +57,19 @@ def threshold_conflicts(cohort: CohortSpec, thresholds: ThresholdSpec) -> Iterat
 def schedule_conflicts(cohort: CohortSpec, schedule: Schedule) -> Iterator[str]:
     if cohort.table.is_relative_to(schedule.inbox):
         yield "[schedule] inbox: It holds the cohort, which would be scored as new cases."
+
+
+def dicom_conflicts(
+    extractor: Extractor, schedule: Schedule, pacs: PacsSpec | None
+) -> Iterator[str]:
+    needs = ImageNeeds.of(extractor)
+    if needs is None and (schedule.dicom or pacs):
+        key = "[pacs]" if pacs else "[schedule] dicom"
+        yield f"{key}: Only ultrasound-radiomics and ct-nomogram read examinations. Remove it."
+    for phase in schedule.series.keys() - set(needs.phases if needs else ()):
+        yield f"[schedule] series: {phase} is none of the phases under [features]."
+    if needs and pacs and (pacs.modality or needs.modality).upper() != needs.modality:
+        yield f"[pacs] modality: The study measures {needs.modality} images. Remove the key."
 
 
 def report_conflicts(cohort: CohortSpec, report: ReportSpec) -> Iterator[str]:

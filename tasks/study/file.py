@@ -18,6 +18,7 @@ from thyroflow.tasks.study import conflicts
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
 from thyroflow.tasks.study.model_table import build_learner
+from thyroflow.tasks.study.pacs_spec import PacsSpec
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.study.scored_spec import ScoredSpec
@@ -48,6 +49,9 @@ def load_study(path: Path) -> Study:
     schedule = reader.section("schedule", Schedule)
     report = reader.section("report", ReportSpec)
     scored = reader.section("scored", ScoredSpec)
+    pacs = reader.section("pacs", PacsSpec) if "pacs" in reader.keys else None
+    if extractor and schedule:
+        problems += conflicts.dicom_conflicts(extractor, schedule, pacs)
     if cohort:
         problems += conflicts.report_conflicts(cohort, report) if report else ()
         problems += conflicts.cohort_conflicts(cohort)
@@ -76,6 +80,7 @@ def load_study(path: Path) -> Study:
         schedule=schedule,
         report=report,
         scored=scored,
+        pacs=pacs,
     )
 
 

@@ -1,11 +1,11 @@
 """The keys under `[holdout]`."""
 
 from datetime import date
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
-    field_validator,
     model_validator,
 )
 
@@ -21,25 +21,27 @@ from thyroflow.tasks.tables.options import (
 LARGEST_SHARE = 0.4
 
 
+def _day(value: object) -> date:
+    found = written(cell_of(value))
+    if not (day := found.read(None) if found else None):
+        raise ValueError(f"{quoted(str(value))} is not one clear day. Write it as 2025-01-31.")
+    return day
+
+
+Day = Annotated[date, BeforeValidator(_day)]
+
+
 class HoldoutSpec(Options):
     share: float | None = Field(None, ge=0, lt=1)
     """The share of patients held out: 0.25 to 0.4 by default; with 0, cross-validation judges."""
     date_column: Name | None = Field(None, alias="date")
     """Or a column of dates, to hold out the later patients."""
-    start: date | None = Field(None, alias="from")
+    start: Day | None = Field(None, alias="from")
     """With date, the first day that is held out, as in 2025-01-01."""
     column: Name | None = None
     """Or a column such as the site, to hold out the patients with some of its values."""
     values: Labels = ()
     """With column, the values that are held out."""
-
-    @field_validator("start", mode="before")
-    @classmethod
-    def _day(cls, value: object) -> date:
-        found = written(cell_of(value))
-        if not (day := found.read(None) if found else None):
-            raise ValueError(f"{quoted(str(value))} is not one clear day. Write it as 2025-01-31.")
-        return day
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

@@ -22,6 +22,7 @@ from thyroflow.tasks.core.text import folded, quoted, suggestion
 from thyroflow.tasks.study.cohort_spec import LocalPath, located
 from thyroflow.tasks.tables.options import (
     Name,
+    Names,
     as_list,
 )
 
@@ -105,6 +106,15 @@ class Schedule(Options):
     """Days without a new case after which an alert says that the feed has dried up."""
     data_roots: Annotated[tuple[Root, ...], BeforeValidator(as_list)] = ()
     """Folders or s3:// prefixes outside the inbox that its tables may point into."""
+    dicom: bool = False
+    """Make cases of the DICOM files in the inbox that no table lists."""
+    series: dict[str, Names] = Field(default_factory=dict)
+    """The series descriptions of each CT phase, as in { arterial = "*ART*" }; by default any that
+    holds the phase's name."""
+    staging: LocalPath | None = None
+    """The folder for copies of examinations, which all workers must see; by default in the home."""
+    keep_days: float = Field(30, gt=0, le=10_000)
+    """How long those copies are kept, and a case waits for its covariates or its mask."""
 
     @field_validator("timezone")
     @classmethod
@@ -116,9 +126,10 @@ class Schedule(Options):
             raise ValueError(f'{quoted(name)} is not a time zone such as "Asia/Seoul".{near}')
         return zones[folded(name)]
 
-    @field_validator("outbox")
+    @field_validator("outbox", "staging")
     @classmethod
-    def _outside_inbox(cls, outbox: Path, info: ValidationInfo) -> Path:
-        if "inbox" in info.data and outbox.is_relative_to(info.data["inbox"]):
-            raise ValueError("It is inside the inbox, so scores would be taken for new cases.")
-        return outbox
+    def _outside_inbox(cls, folder: Path, info: ValidationInfo) -> Path:
+        if "inbox" in info.data and folder.is_relative_to(info.data["inbox"]):
+            what = "scores" if info.field_name == "outbox" else "copies"
+            raise ValueError(f"It is inside the inbox, so {what} would be taken for new cases.")
+        return folder

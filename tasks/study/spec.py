@@ -8,6 +8,7 @@ from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.pacs_spec import PacsSpec
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.study.scored_spec import ScoredSpec
@@ -28,3 +29,9 @@ class Study(Options):
     schedule: Schedule
     report: ReportSpec = ReportSpec()
     scored: ScoredSpec = ScoredSpec()
+    pacs: PacsSpec | None = None
+
+    @property
+    def takes_examinations(self) -> bool:
+        """Whether the nightly run makes cases of DICOM files that no table lists."""
+        return self.schedule.dicom or self.pacs is not None

@@ -9,6 +9,7 @@ from thyroflow.tasks.core.text import listed, suggestion
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
+from thyroflow.tasks.study.pacs_spec import PacsSpec
 from thyroflow.tasks.study.report_spec import ReportSpec
 from thyroflow.tasks.study.schedule_spec import Schedule
 from thyroflow.tasks.study.scored_spec import ScoredSpec
@@ -21,6 +22,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "gate": Limits,
     "schedule": Schedule,
     "scored": ScoredSpec,
+    "pacs": PacsSpec,
 }
 TOP_KEYS = ("name", "method", "features", "model", *SECTIONS)
 
