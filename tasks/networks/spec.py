@@ -1,7 +1,8 @@
 """What describes a network and its training. It can be imported without torch."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -18,3 +19,15 @@ class Hyperparameters:
     patience: int
     batch_size: int
     learning_rate: float
+    _: KW_ONLY
+    momentum: float = 0.5
+    encoder_rate: float = 1.0
+    """The share of the learning rate that the network's `encoder` gets."""
+    warm_up: float | None = None
+    """The epochs over which the rate first rises. With it the rate changes at every step."""
+
+    def rate(self, epoch: int, progress: float) -> float:
+        """It falls along a cosine. `progress` is the share of the epoch that is done."""
+        at = epoch if self.warm_up is None else epoch + progress
+        rate = self.learning_rate * (1 + math.cos(math.pi * at / self.epochs)) / 2
+        return rate * min(1, at / self.warm_up) if self.warm_up else rate

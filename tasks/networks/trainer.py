@@ -4,10 +4,10 @@ Normalisation layers keep their statistics, and every rank draws the same batche
 share of each. So the gradients are those of one worker, whatever the size of the group.
 """
 
-import math
 import statistics
 import time
 from collections.abc import Callable
+from itertools import groupby
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -75,7 +75,14 @@ class Trainer(Generic[Examples]):
             self.parallel = nn.parallel.DistributedDataParallel(
                 self.network, broadcast_buffers=False
             )
-        self.optimiser = torch.optim.Adam(self.network.parameters(), betas=(0.5, 0.999), fused=True)
+        settings = objective.hyperparameters
+        # In the network's own order, by which a checkpoint numbers the optimiser's state.
+        runs = groupby(self.network.named_parameters(), lambda p: p[0].startswith("encoder."))
+        groups = [
+            {"params": [each for _, each in run], "share": settings.encoder_rate if encoder else 1}
+            for encoder, run in runs
+        ]
+        self.optimiser = torch.optim.Adam(groups, betas=(settings.momentum, 0.999), fused=True)
         self.mixed = group.device.type == "cuda"
         # bfloat16 needs no loss scaling, and ranks may hold cards of different ages.
         lacking = group.total(self.mixed and not torch.cuda.is_bf16_supported(False))
@@ -97,12 +104,12 @@ class Trainer(Generic[Examples]):
     def learn(self, epoch: int) -> float:
         """One epoch, and its mean loss."""
         settings = self.objective.hyperparameters
-        rate = settings.learning_rate * (1 + math.cos(math.pi * epoch / settings.epochs)) / 2
-        for parameters in self.optimiser.param_groups:
-            parameters["lr"] = rate
         examples, loss = self.objective.training_examples(epoch), 0.0
         for start in range(0, len(examples), settings.batch_size):
             batch, started = examples[start : start + settings.batch_size], time.monotonic()
+            rate = settings.rate(epoch, (start + len(batch) / 2) / len(examples))
+            for parameters in self.optimiser.param_groups:
+                parameters["lr"] = rate * parameters["share"]
             loss += self.backward(batch)
             self.scaler.step(self.optimiser)
             self.scaler.update()
