@@ -84,6 +84,11 @@ class Case:
     cache_key: str | None = None
     features: Features = field(default_factory=Features)
 
+    @property
+    def filled(self) -> set[str]:
+        """The extractor's columns in which it has a cell."""
+        return {*self.files, *self.numbers, *self.texts}
+
     def rejected(self, problem: str, code: ReasonCode) -> Self:
         return replace(self, problem=problem, problem_code=code, located=None)
 

@@ -26,6 +26,12 @@ class ReasonCode(StrEnum):
     NEEDS_MASK = "needs_mask"
     TABLE_FAULT = "table_fault"
     NO_PREDICTION = "no_prediction"
+    NEEDS_OUTLINE = "needs_outline"
+    NO_NODULE = "no_nodule"
+    SEVERAL_NODULES = "several_nodules"
+    UNCERTAIN_OUTLINE = "uncertain_outline"
+    NOT_AT_CALLIPERS = "not_at_callipers"
+    MISPLACED_OUTLINE = "misplaced_outline"
 
     @property
     def about_row(self) -> bool:
@@ -44,7 +50,18 @@ class ReasonCode(StrEnum):
             self.NEEDS_MASK,
             self.TABLE_FAULT,
             self.NO_PREDICTION,
+            self.NEEDS_OUTLINE,
+            self.NO_NODULE,
+            self.SEVERAL_NODULES,
+            self.UNCERTAIN_OUTLINE,
+            self.NOT_AT_CALLIPERS,
+            self.MISPLACED_OUTLINE,
         )
+
+    @property
+    def unmeasured(self) -> bool:
+        """Whether a case that abstains for this reason has no features."""
+        return self in (self.NEEDS_MASK, self.NEEDS_OUTLINE, self.NO_NODULE)
 
     @property
     def waits(self) -> bool:

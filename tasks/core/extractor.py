@@ -8,8 +8,14 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PrivateAttr
 
+from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.core.outline import Outline, OutlineOptions
+from thyroflow.tasks.core.stored_network import StoredNetwork
+
+OUTLINER = "outliner"
 
 Part = tuple[int | float | str, ...]
 """What tells one part of a case from another, such as a region's corner. It holds no path."""
@@ -54,6 +60,8 @@ class Features:
     arrays: tuple[Arrays, ...] = ()
     notes: tuple[str, ...] = ()
     """What the user should know of a case that is used all the same; shown in `reason`."""
+    outline: Outline | None = None
+    """What was measured, where an outliner found it or checked it."""
 
 
 @dataclass(frozen=True)
@@ -83,11 +91,45 @@ class Extractor(Options):
     """The oldest revision whose features may be trained on beside today's, for lack of files."""
     needs_arrays: ClassVar[bool] = False
     """Whether models read `Features.arrays`, which the ledger does not keep."""
+    outline_options: ClassVar[type[OutlineOptions] | None] = None
+    """The keys of `[outline]`, if it can learn an outliner."""
+    measures_with_outliner: ClassVar[bool] = False
+    """Whether the outliner changes the training cases' features, which are then measured again."""
+
+    _networks: Mapping[str, StoredNetwork] = PrivateAttr({})
+    _learns_outlines: bool = PrivateAttr(False)
+
+    @property
+    def outlines(self) -> bool:
+        """Whether it has an outliner, or its study learns one."""
+        return self._learns_outlines or OUTLINER in self._networks
+
+    def learning_outlines(self) -> Self:
+        copy = self.model_copy()
+        copy._learns_outlines = True
+        return copy
+
+    @property
+    def networks(self) -> Mapping[str, StoredNetwork]:
+        """By name. A version stores them, and their digests are part of every cache key."""
+        return self._networks
+
+    @property
+    def outliner(self) -> StoredNetwork | None:
+        return self._networks.get(OUTLINER)
+
+    def with_networks(self, **networks: StoredNetwork | None) -> Self:
+        """With these added or replaced. None takes one away."""
+        copy = self.model_copy()
+        copy._networks = {name: n for name, n in {**self._networks, **networks}.items() if n}
+        return copy
 
     def signature(self, revision: int) -> tuple[str, int, dict[str, Any]]:
         """All of the extractor that a cache key depends on."""
         changed = self.model_dump(mode="json", exclude_defaults=True)
         keyed = self.model_dump(mode="json", include={*self.always_keyed, *changed})
+        if networks := self.networks:
+            keyed["networks"] = {name: networks[name].digest for name in sorted(networks)}
         return self.cache_name, revision, keyed
 
     @abstractmethod
@@ -122,6 +164,20 @@ class Extractor(Options):
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
         """Pictures of a case whose combined features are `features`."""
         return ()
+
+    def is_outlined(self, filled: Collection[str]) -> bool:
+        """Whether a case with cells in these columns has an outline to learn from."""
+        return False
+
+    def outline_example(self, inputs: Inputs, options: Any) -> Arrays:
+        """What `learn_outliner` needs of such a case. It runs on a worker, and is cached."""
+        raise NotImplementedError
+
+    def learn_outliner(
+        self, examples: Sequence[Arrays], patients: Sequence[int], options: Any, executor: Executor
+    ) -> StoredNetwork:
+        """From the training patients' examples, if any. `options` is an `outline_options`."""
+        raise NotImplementedError
 
     def extract(self, inputs: Inputs) -> Features:
         """All three steps in this process, with no cache."""

@@ -1,9 +1,12 @@
 """The base of everything that a study file sets."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 class Options(BaseModel):
@@ -21,3 +24,14 @@ def _beside_study(path: Path, info: ValidationInfo) -> Path:
 
 StudyPath = Annotated[Path, AfterValidator(_beside_study)]
 """A path relative to the study file, whose folder is `folder` in the validation context."""
+
+
+def _hub_name_or_folder(source: str, info: ValidationInfo) -> str:
+    if "folder" not in (info.context or {}):
+        return source
+    folder = _beside_study(Path(source), info)
+    return source if HUB_NAME.fullmatch(source) and not folder.is_dir() else str(folder)
+
+
+WeightsSource = Annotated[str, AfterValidator(_hub_name_or_folder)]
+"""A name on the Hugging Face hub, or a folder, which in a study file becomes an absolute path."""

@@ -1,21 +1,34 @@
 """The columns and options of `ultrasound-radiomics`. It imports no imaging library until used."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from thyroflow.tasks.core.errors import CaseError, InputError, ReasonCode
-from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
+from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.extractor import (
+    Arrays,
+    Column,
+    Extractor,
+    Features,
+    Inputs,
+    Overlay,
+    Part,
+)
+from thyroflow.tasks.core.outline import BOX as BOX
+from thyroflow.tasks.core.outline import NoduleOutlineOptions, Outline, read_points
+from thyroflow.tasks.core.stored_network import StoredNetwork
 
 if TYPE_CHECKING:
     from thyroflow.tasks.images.ultrasound import Scan
+    from thyroflow.tasks.ultrasound.candidates import Detection
     from thyroflow.tasks.ultrasound.features import UltrasoundCase
     from thyroflow.tasks.ultrasound.outline import Nodule
 
-BOX = ("xmin", "ymin", "xmax", "ymax")
 MIN_PIXEL_MM, MAX_PIXEL_MM = 0.01, 1.0
 _NEEDS_MASK = (
     "The nodule has only a box, and the model is for traced outlines, whose features differ. "
@@ -27,6 +40,7 @@ class UltrasoundRadiomics(Extractor):
     cache_name = "UltrasoundRadiomics"
     revision = 2
     always_keyed = ("scale", "pixel_mm", "working_mm", "label", "bin_width")
+    outline_options = NoduleOutlineOptions
 
     scale: Literal["mm", "pixels"] = "mm"
     """With "pixels", sizes stay in pixels and no case needs a scale."""
@@ -49,14 +63,18 @@ class UltrasoundRadiomics(Extractor):
 
     def columns(self) -> tuple[Column, ...]:
         masks, numbers = ("mask", "thyroid_mask", "muscle_mask"), (*BOX, "frame", "pixel_mm")
+        texts = ("polygon", "callipers", "outline_confirmed") if self.outlines else ()
         return (
             Column("image", "image"),
             *(Column(name, "mask", required=False) for name in masks),
             *(Column(name, "number", required=False) for name in numbers),
+            *(Column(name, "text", required=False) for name in texts),
         )
 
     def check_columns(self, present: Collection[str]) -> None:
-        if "mask" not in present and (missing := [name for name in BOX if name not in present]):
+        missing = [name for name in BOX if name not in present]
+        # Part of a box is a mistake in the headers, and no wish for automatic outlines.
+        if "mask" not in present and missing and not (self.outlines and len(missing) == len(BOX)):
             raise InputError(
                 f"There is no column mask, and no {', '.join(missing)} for a box. Add one or the "
                 "other, or name your headers under [cohort.columns]."
@@ -78,23 +96,86 @@ class UltrasoundRadiomics(Extractor):
         return companions(path)
 
     def measure(self, inputs: Inputs, part: Part) -> Features:
-        case = self._read_case(inputs)
-        return Features(case.features(self.bin_width), notes=case.nodule.notes)
+        scan = _read_scan(inputs)
+        nodule, outline = self._outlined(inputs, scan)
+        case = self._case(inputs, scan, nodule)
+        return Features(case.features(self.bin_width), notes=nodule.notes, outline=outline)
 
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
-        return [self._read_case(inputs).overlay()]
+        scan = _read_scan(inputs)
+        if self.outliner is None:
+            return [self._case(inputs, scan, self._drawn(inputs, scan)).overlay()]
+        drawn = self._drawn(inputs, scan).mask if self._has_outline(inputs) else None
+        overlays = [_detection(self.outliner, scan).overlay(drawn)]
+        # What it saw is worth showing even where nothing could be measured.
+        with suppress(CaseError):
+            overlays.append(self._case(inputs, scan, self._outlined(inputs, scan)[0]).overlay())
+        return overlays
 
-    def _read_case(self, inputs: Inputs) -> "UltrasoundCase":
-        from thyroflow.tasks.images.ultrasound_files import read_scan
+    def is_outlined(self, filled: Collection[str]) -> bool:
+        return any(name in filled for name in ("mask", "polygon", *BOX))
+
+    def outline_example(self, inputs: Inputs, options: NoduleOutlineOptions) -> Arrays:
+        from thyroflow.tasks.images.ultrasound_masks import read_outline
+        from thyroflow.tasks.outlines.spec import VIEW_SHAPES
+        from thyroflow.tasks.ultrasound.view import View, shrunk
+
+        scan = _read_scan(inputs)
+        drawn = self._drawn(inputs, scan).mask
+        if path := inputs.files.get("mask"):
+            # With the other half of a split screen, which is not background either.
+            pieces = read_outline(path, scan, self.label)
+            drawn = drawn if isinstance(pieces, tuple) else drawn | pieces
+        view, shape = View.of(scan), VIEW_SHAPES[options.backbone]
+        window = view.field_window(shape)
+        return {"view": shrunk(view.grey, window, shape), "target": shrunk(drawn, window, shape)}
+
+    def learn_outliner(
+        self,
+        examples: Sequence[Arrays],
+        patients: Sequence[int],
+        options: NoduleOutlineOptions,
+        executor: Executor,
+    ) -> StoredNetwork:
+        from thyroflow.tasks.outlines.learning import learn
+
+        return learn(examples, patients, options, executor)
+
+    def _has_outline(self, inputs: Inputs) -> bool:
+        return self.is_outlined({*inputs.files, *inputs.numbers, *inputs.texts})
+
+    def _outlined(self, inputs: Inputs, scan: "Scan") -> tuple["Nodule", Outline | None]:
+        """The nodule to measure, and what the outliner has to say of it."""
+        from thyroflow.tasks.ultrasound.outline import from_box, from_polygon
+
+        if self.outliner is None:
+            return self._drawn(inputs, scan), None
+        detection = _detection(self.outliner, scan)
+        if self._has_outline(inputs):
+            nodule = self._drawn(inputs, scan)
+            outline = detection.judge(nodule, confirmed=_is_confirmed(inputs))
+        else:
+            with _column("callipers"):
+                callipers = read_points(cell, 2) if (cell := inputs.texts.get("callipers")) else ()
+            outline = detection.choose(callipers)
+            traced = self.outline == "mask"
+            nodule = (
+                from_polygon(outline.polygon, scan.shape)
+                if traced
+                else from_box(outline.box, scan.shape)
+            )
+        scale = self._pixel_mm(inputs, scan, nodule)[::-1] if self.scale == "mm" else None
+        polygon = outline.polygon if self.outline == "mask" else ()
+        marked = detection.view.is_marked(outline.box)
+        return nodule, replace(outline, polygon=polygon, pixel_mm=scale, has_callipers=marked)
+
+    def _case(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> "UltrasoundCase":
         from thyroflow.tasks.images.ultrasound_masks import read_mask
         from thyroflow.tasks.ultrasound.features import UltrasoundCase
         from thyroflow.tasks.ultrasound.gland import whole_gland
         from thyroflow.tasks.ultrasound.roi import Roi, Unit
 
         files, gland, muscle = inputs.files, None, None
-        with _column("image"):
-            scan = read_scan(files["image"], inputs.numbers.get("frame"))
-        nodule = self._nodule(inputs, scan)
         if self.scale == "pixels":
             roi = Roi.of(scan, nodule, (scan.aspect, 1.0), Unit("px", 1.0))
         else:
@@ -109,9 +190,9 @@ class UltrasoundRadiomics(Extractor):
                 muscle = read_mask(path, scan)
         return UltrasoundCase(scan, nodule, roi, gland, muscle)
 
-    def _nodule(self, inputs: Inputs, scan: "Scan") -> "Nodule":
+    def _drawn(self, inputs: Inputs, scan: "Scan") -> "Nodule":
         from thyroflow.tasks.images.ultrasound_masks import read_outline
-        from thyroflow.tasks.ultrasound.outline import boxed, from_box, from_mask
+        from thyroflow.tasks.ultrasound.outline import boxed, from_box, from_mask, from_polygon
 
         if path := inputs.files.get("mask"):
             with _column("mask"):
@@ -119,6 +200,10 @@ class UltrasoundRadiomics(Extractor):
                 if not isinstance(drawn, tuple):
                     nodule = from_mask(drawn, path.name)
                     return boxed(nodule) if self.outline == "box" else nodule
+        elif cell := inputs.texts.get("polygon"):
+            with _column("polygon"):
+                nodule = from_polygon(read_points(cell, 3), scan.shape)
+            return boxed(nodule) if self.outline == "box" else nodule
         elif missing := [name for name in BOX if name not in inputs.numbers]:
             raise CaseError(
                 f"There is no mask, and the box lacks {', '.join(missing)}. Fill in one of them."
@@ -150,6 +235,24 @@ class UltrasoundRadiomics(Extractor):
                 f"{MAX_PIXEL_MM:g}. Put a pixel's width in millimetres in the pixel_mm column."
             )
         return size
+
+
+def _read_scan(inputs: Inputs) -> "Scan":
+    from thyroflow.tasks.images.ultrasound_files import read_scan
+
+    with _column("image"):
+        return read_scan(inputs.files["image"], inputs.numbers.get("frame"))
+
+
+def _detection(outliner: StoredNetwork, scan: "Scan") -> "Detection":
+    from thyroflow.tasks.ultrasound.candidates import Detection
+    from thyroflow.tasks.ultrasound.view import View
+
+    return Detection.of(outliner, View.of(scan))
+
+
+def _is_confirmed(inputs: Inputs) -> bool:
+    return inputs.texts.get("outline_confirmed", "").casefold() in ("yes", "y", "true", "1")
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """A nodule as the user gave it, by a mask or a box: its pixels and the line around them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
+from skimage.draw import polygon2mask
 from skimage.measure import find_contours
 
 from thyroflow.tasks.core.dataset import Bools, Floats
 from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.outline import Point
 from thyroflow.tasks.ultrasound.filters import smoothed
 
 POINTS = 256
@@ -78,6 +81,18 @@ def from_mask(mask: Bools, name: str) -> Nodule:
     notes = (f"The mask has {pieces} separate outlines; the largest was measured.",)
     outline = evenly_spaced(line) + np.array([rows.start, columns.start]) - 2
     return Nodule(largest, outline, notes if pieces > 1 else ())
+
+
+def from_polygon(polygon: Sequence[Point], shape: tuple[int, int]) -> Nodule:
+    if not (mask := filled(polygon, shape)).any():
+        raise CaseError("The polygon lies outside the picture. Give it in this picture's pixels.")
+    return from_mask(mask, "the polygon")
+
+
+def filled(polygon: Sequence[Point], shape: tuple[int, int]) -> Bools:
+    """The pixels whose centres lie inside."""
+    mask: Bools = polygon2mask(shape, np.array(polygon)[:, ::-1] - 0.5)
+    return mask
 
 
 def boxed(nodule: Nodule) -> Nodule:

@@ -1,0 +1,1 @@
+"""The learned outliner: a network that marks nodules on a grey picture, and its training."""

@@ -1,0 +1,61 @@
+"""A stored outliner at work: how likely each pixel is to be a nodule's, and the blobs in that."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from scipy import ndimage
+from skimage.measure import find_contours
+from torch.nn import functional
+
+from thyroflow.tasks.core.dataset import Floats
+from thyroflow.tasks.core.stored_network import StoredNetwork
+from thyroflow.tasks.networks import backbones
+from thyroflow.tasks.networks.spec import Pixels
+from thyroflow.tasks.outlines.network import OutlineNetwork
+
+_FEWEST_PIXELS = 12
+
+
+@dataclass(frozen=True)
+class Blob:
+    line: Floats
+    """(points, xy) round it, as shares of the view's width and height."""
+    confidence: float
+    """The mean probability of its surer half."""
+
+
+@lru_cache(maxsize=2)
+def built(outliner: StoredNetwork) -> OutlineNetwork:
+    """On the CPU, so that an outline does not depend on which worker has a GPU."""
+    weights, settings = outliner.unpack()
+    network = OutlineNetwork(settings["backbone"])
+    network.load_state_dict(backbones.tensors_of(weights))
+    backbones.placed(network, torch.device("cpu"))
+    return network
+
+
+def probabilities(outliner: StoredNetwork, view: Pixels) -> Floats:
+    """The mean over the view and its mirror image."""
+    pair = torch.tensor(np.stack([view, view[:, ::-1]])[:, None] / 255, dtype=torch.float32)
+    network = built(outliner)
+    with torch.inference_mode():
+        logits = functional.interpolate(network(pair), view.shape, mode="bilinear")
+        plain, mirrored = logits.sigmoid()[:, 0].double().numpy()
+    mean: Floats = (plain + mirrored[:, ::-1]) / 2
+    return mean
+
+
+def blobs(probability: Floats, level: float) -> list[Blob]:
+    """The surest first."""
+    labels, count = ndimage.label(probability > level)
+    found = []
+    for piece in (labels == label for label in range(1, count + 1)):
+        if len(inside := probability[piece]) < _FEWEST_PIXELS:
+            continue
+        alone = np.pad(np.where(piece | (labels == 0), probability, 0), 1)
+        line = max(find_contours(alone, level), key=len)[:-1] - 0.5
+        confidence = float(inside[inside >= np.median(inside)].mean())
+        found.append(Blob((line / probability.shape)[:, ::-1], confidence))
+    return sorted(found, key=lambda blob: -blob.confidence)
