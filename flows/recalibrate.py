@@ -36,7 +36,7 @@ from thyroflow.tasks.scoring.coverage import reject_mostly_empty
 from thyroflow.tasks.scoring.feature_table import columns_read
 from thyroflow.tasks.scoring.fitting import Fitted
 from thyroflow.tasks.scoring.recalibrating import recalibrated
-from thyroflow.tasks.scoring.scorer import Scorer
+from thyroflow.tasks.scoring.scorer import Scored, Scorer
 from thyroflow.tasks.tables.table import Source
 
 _OF_TRAINING = ("cohort.digest", "training.digest")
@@ -90,9 +90,10 @@ def _fit(
     """Recalibrate on all the usable cases, and again without each fold of them."""
     cases, others = list[Case](), list[Case]()
     for case in reject_mostly_empty(cohort.cases, earlier.coverage.covariates):
-        (others if case.problem or case.ineligible else cases).append(case)
+        in_doubt = case.features.outline and case.features.outline.doubt
+        (others if case.problem or case.ineligible or in_doubt else cases).append(case)
     if not cases:
-        why = others[0].problem or others[0].ineligible
+        why = others[0].problem or others[0].ineligible or "whose outline is in doubt."
         raise InputError(f"No case can be used, the first being {others[0].place}, {why}")
     with run.read() as tx:
         patients = np.array(link(list(map(Identity.of, cases)), recorded_sketches(tx)))
@@ -109,10 +110,20 @@ def _fit(
         return recalibrated(run.study, earlier, cohort.schema, *some, rejected, executor)
 
     fitted = fit(np.arange(len(cases)))
-    scored = with_rejected(run, lambda _, rows: fit(rows).scorer, cases, fitted, others)
+    by_fold: dict[int, Scorer] = {}
+
+    def without(fold: int, rows: Ints) -> Scorer:
+        if fold not in by_fold:
+            by_fold[fold] = fit(rows).scorer
+        return by_fold[fold]
+
+    def score(judged: Sequence[Case]) -> Scored:
+        return with_rejected(run, without, judged[: len(cases)], fitted, judged[len(cases) :])
+
     judged = [*cases, *others]
     records = list(map(CaseRecord.of, judged))
-    return fitted, cases, replace(cohort, cases=judged, records=records, cross_validated=scored)
+    cohort = replace(cohort, cases=judged, records=records)
+    return fitted, cases, replace(cohort, cross_validated=score(judged), rescore=score)
 
 
 def _adoptee(

@@ -34,7 +34,7 @@ def train_version(run: RunContext, cohort: TrainingCohort, cause: TrainedBy) -> 
     extraction = Extraction(run.extractor, run.workers)
     split = split_cohort(run, extraction, extraction.extract(cohort.cases))
     with tracked(run.mlflow, run.name) as mlflow_run:
-        fitted = fit(run, mlflow_run, cohort, split)
+        fitted, split = fit(run, mlflow_run, cohort, split)
         judged = validation_set(run, cohort, split, fitted)
         challenger, digest = register(run, mlflow_run, split, fitted)
         result, verdict, evidence = gate(run, challenger, judged)

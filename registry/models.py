@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from thyroflow.infra.errors import SettingsError
 from thyroflow.infra.release import RELEASE
 from thyroflow.infra.storage.atomic import draft_folder
+from thyroflow.registry.automatic_outlines import gives_automatic
 from thyroflow.registry.ledger import Ledger, StudyTransaction
 from thyroflow.registry.ownership import TAG, ledger_id
 from thyroflow.registry.promotion import PromotionHistory, challenger
-from thyroflow.registry.pyfunc import revision_marker
+from thyroflow.registry.pyfunc import AUTOMATIC_MARKER, revision_marker
 from thyroflow.registry.tracking import MlflowRun, unless_it_exists
 from thyroflow.registry.versions import all_versions, current_verdicts, loosened_for, overall
 from thyroflow.tasks.core.errors import DamagedError
@@ -136,6 +137,8 @@ def _tags(tx: StudyTransaction) -> dict[int, dict[str, str]]:
             tags[number]["override"] = "true"
         if loosened := loosened_for(tx, number):
             tags[number]["loosened_limits"] = loosened
+        if (automatic := gives_automatic(tx, number)) is not None:
+            tags[number][AUTOMATIC_MARKER] = "true" if automatic else "false"
         if number in history.withdrawn:
             tags[number]["withdrawn"] = "true"
     return tags
@@ -161,4 +164,7 @@ def _apply(
             client.delete_registered_model_alias(study, alias)
     for number in stored.keys() & tags.keys():
         for key, value in tags[number].items() - stored[number].tags.items():
+            if key == AUTOMATIC_MARKER:
+                # Before the tag, which says that this is done. A loaded model sees no tags.
+                client.log_text(str(stored[number].run_id), value, f"model/data/{key}")
             client.set_model_version_tag(study, str(number), key, value)

@@ -14,6 +14,9 @@ from thyroflow.tasks.scoring.score import score_table
 from thyroflow.tasks.scoring.scorer import Scorer
 from thyroflow.tasks.tables.cases import read_cases
 
+AUTOMATIC_MARKER = "automatic_outlines"
+"""A version's tag, and a file beside its scorer: whether it passed the gate with them."""
+
 
 @dataclass(frozen=True)
 class TableScorer:
@@ -52,4 +55,6 @@ def _load_pyfunc(path: str) -> TableScorer:
             "This release measures the version's features differently, and it has not passed the "
             "gate with them. Run thyroflow score, which gates the champion again, or retrain."
         )
-    return TableScorer(scorer)
+    marker = Path(path).with_name(AUTOMATIC_MARKER)
+    automatic = marker.exists() and marker.read_text() == "true"
+    return TableScorer(replace(scorer, gives_automatic=automatic))

@@ -14,6 +14,7 @@ from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.runs import RunRecord
 from thyroflow.tasks.core.case import Case, Origin, Value
 from thyroflow.tasks.core.errors import ReasonCode
+from thyroflow.tasks.core.outline import Outline
 from thyroflow.tasks.scoring.score import Score, Status
 
 
@@ -50,6 +51,7 @@ class ScoreRecord(StudyRow):
     risk_of: Mapped[str] = mapped_column(server_default="")
     trained_on: Mapped[bool | None]
     rad_score: Mapped[float | None]
+    outline: Mapped[Outline | None] = mapped_column(Json(Outline | None), default=None)
     eligible: Mapped[bool]
     cache_key: Mapped[str | None]
     thresholds: Mapped[dict[str, float]] = mapped_column(Json)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from thyroflow.flows.results import Result
 from thyroflow.tasks.evaluation.estimate import Estimate
-from thyroflow.tasks.evaluation.verdict import Abstentions, Check, Verdict
+from thyroflow.tasks.evaluation.verdict import Abstentions, AutomaticResult, Check, Verdict
 
 
 class CaseCounts(Result):
@@ -31,6 +31,8 @@ class ValidationResult(Result):
     auc: Estimate
     out_of_fold_auc: float | None = None
     checks: tuple[Check, ...]
+    automatic: AutomaticResult | None = None
+    """The gate's verdict with automatic outlines, where the version has an outliner."""
     abstentions: Abstentions | None = None
     loosened: str | None = None
     separate_ids: bool = False

@@ -14,6 +14,7 @@ from thyroflow.registry.identity import Identity, link
 from thyroflow.registry.versions import TrainedBy, all_versions
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import InputError, ReasonCode
+from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.fingerprint import fingerprint
 from thyroflow.tasks.scoring.coverage import reject_mostly_empty
 from thyroflow.tasks.scoring.feature_table import columns_read
@@ -78,17 +79,19 @@ def assemble_cohort(context: StudyContext, extraction: Extraction) -> TrainingCo
 
     scored = scored_cases(context, extraction)
     labelled = [case for case in cohort.cases if case.outcome is not None]
-    cases = extraction.identify([case for case in labelled if not case.ineligible])
+    eligible = [case for case in labelled if not case.ineligible]
+    cases = extraction.identify([c for c in eligible if not _lacks_outline(context.extractor, c)])
     contents = set(map(content, cases))
     later = [case for case in scored.cases if content(case) not in contents and not case.ineligible]
     readable = [case for case in later if not case.problem]
     gone = sum(case.has_problem(ReasonCode.FILES_GONE) for case in later)
     usable = [case for case in readable if case.holdout_key or not context.study.holdout.column]
     unread = {"scored, without what the study now reads": len(later) - len(readable) - gone}
+    unread["without a drawn outline"] = len(eligible) - len(cases)
     counts = {
         "in the table": len(cohort.cases),
         "without an outcome": len(cohort.cases) - len(labelled),
-        "not eligible": len(labelled) - len(cases),
+        "not eligible": len(labelled) - len(eligible),
         "added from scoring": len(usable),
         _UNNAMED: scored.unlabelled,
         "scored, but their inputs are gone": gone,
@@ -106,6 +109,12 @@ def assemble_cohort(context: StudyContext, extraction: Extraction) -> TrainingCo
     missed = {_UNNAMED: scored.unlabelled} | unread | scored.left_out
     notes = [f"Not trained on: {n:,} {label}." for label, n in missed.items() if n]
     return TrainingCohort(cases, counts, gone, *digests, notes)
+
+
+def _lacks_outline(extractor: Extractor, case: Case) -> bool:
+    """Where there is an outliner such a row is no fault. It only has nothing to teach."""
+    optional = extractor.outlines and not extractor.measures_with_outliner
+    return optional and not (case.problem or extractor.is_outlined(case.filled))
 
 
 @stage("hold out")

@@ -67,6 +67,8 @@ class ValidationSet:
     """For each case, from a scorer that was fitted without its patient."""
     known_as: str | None = None
     """The digest that it has in the ledger, if it is recalled from there."""
+    rescore: Callable[[Sequence[Case]], Scored] | None = None
+    """Gives `cross_validated` for the cases with other outlines, if no outliner saw them."""
 
     @property
     def digest(self) -> str:
@@ -83,6 +85,8 @@ class Collected:
     """The place and the reason of each rejected case."""
     further_views: int
     notes: Sequence[str]
+    rows: Sequence[int]
+    """Where the cases of `evidence` are in the cohort."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +143,8 @@ def collect_evidence(
         cross_validated=cohort.cross_validated is not None,
     )
     rejections = [f"{kept[at].place}, {scored.scores[at].reason}" for at in rejected]
-    return Collected(evidence, rejections, int((~chosen).sum()), unseen.notes)
+    rows = [unseen.rows[at] for at in judged]
+    return Collected(evidence, rejections, int((~chosen).sum()), unseen.notes, rows)
 
 
 def _unseen(

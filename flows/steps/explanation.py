@@ -12,7 +12,6 @@ from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.core.extractor import Features, Overlay
 from thyroflow.tasks.report.model_sections import explanation_sections
 from thyroflow.tasks.report.sections import Section, Text
-from thyroflow.tasks.scoring.score import Status
 
 _POOLED = "The risk is the mean over the views of this nodule. This view alone has {:.3f}."
 
@@ -25,18 +24,25 @@ class Explanation:
 
 
 def explain_score(run: RunContext, row: ScoreRecord) -> Explanation:
-    """With the version that gave the score. A case that was not measured has nothing to show."""
-    if row.status is Status.REJECTED or row.reason_code is ReasonCode.NEEDS_MASK:
+    """With the version that gave the score. A case that was not looked at has nothing to show."""
+    if not (row.score.measured or row.reason_code is ReasonCode.NO_NODULE):
         return Explanation()
     version = load_version(run, row.version)
-    sections = _reasons(run, version, row)
+    # Features from an outline that is in doubt are no reasons for anything.
+    sections = _reasons(run, version, row) if row.score.measured and not _in_doubt(row) else []
     if row.risk and row.raw_risk and not math.isclose(row.risk, row.raw_risk):
         views = Section(title="Several views", blocks=(Text(text=_POOLED.format(row.raw_risk)),))
         sections.insert(0, views)
     (case,) = version.extraction.identify([version.recall(row.record, row.origin)])
     if not (case.located and case.digests == row.record.digests):
         return Explanation(sections)
-    return Explanation(sections, version.extraction.draw(version.extraction.extract([case]))[0])
+    if row.score.measured:
+        (case,) = version.extraction.extract([case])
+    return Explanation(sections, version.extraction.draw([case])[0])
+
+
+def _in_doubt(row: ScoreRecord) -> bool:
+    return row.outline is not None and row.outline.doubt is not None
 
 
 @stage("explain")

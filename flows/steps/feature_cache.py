@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from thyroflow.infra.storage import Store
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.extractor import Arrays, Extractor, Features, Part
 from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.core.outline import Outline
 
 PREFIX = "features/"
+_OUTLINE = TypeAdapter[Outline | None](Outline | None)
 
 
 def cache_key(extractor: Extractor, case: Case, revision: int | None = None) -> str:
@@ -57,8 +60,9 @@ class FeatureCache:
             return None
         stored = json.loads(content)
         arrays = (StoredArrays(self.store, stem, tuple(names)) for stem, names in stored["arrays"])
+        outline = _OUTLINE.validate_python(stored.get("outline"))
         return Features(
-            stored["values"], stored["replicates"], tuple(arrays), tuple(stored["notes"])
+            stored["values"], stored["replicates"], tuple(arrays), tuple(stored["notes"]), outline
         )
 
     def put(self, key: str, features: Features, part: Part | None = None) -> Features:
@@ -70,6 +74,7 @@ class FeatureCache:
             "replicates": features.replicates,
             "arrays": [(each.stem, each.names) for each in arrays],
             "notes": features.notes,
+            "outline": _OUTLINE.dump_python(features.outline),
         }
         # Written last, so that whoever finds it finds its arrays.
         self.store.write(f"{stem}.json", json.dumps(stored, default=float).encode())

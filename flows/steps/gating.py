@@ -1,13 +1,14 @@
 """From a version and a cohort to a verdict and its report."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.results.versions import CaseCounts, ValidationResult
+from thyroflow.flows.steps.automatic_outlines import gate_automatic, outlines_by_itself
 from thyroflow.flows.steps.evidence import Challenger, ValidationSet, collect_evidence
 from thyroflow.infra.storage.atomic import draft_folder, reporting_full_disk
 from thyroflow.registry.meanings import Meaning
@@ -19,7 +20,7 @@ from thyroflow.tasks.evaluation.evidence import Evidence
 from thyroflow.tasks.evaluation.gate import judge
 from thyroflow.tasks.evaluation.options import loosened
 from thyroflow.tasks.report.model_sections import validation_sections
-from thyroflow.tasks.report.sections import Section
+from thyroflow.tasks.report.sections import Section, Topic
 from thyroflow.tasks.report.validation import Validation, name_cohort, write_report
 from thyroflow.tasks.report.validation_run import HOLDOUT
 
@@ -65,7 +66,13 @@ def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gate
     result, judged = judge(evidence, limits), len(evidence.cases)
     log(f"Version {number}: {result.verdict} on {judged:,} cases, AUC {result.auc:.3f}.")
 
+    outlines: list[Topic] = []
+    if outlines_by_itself(challenger.scorer):
+        automatic, topic = gate_automatic(run, challenger, cohort, collected)
+        result, outlines = result.model_copy(update={"automatic": automatic}), [topic]
+
     remarks = [
+        result.automatic.summary if result.automatic else None,
         result.abstentions.detail if result.abstentions else None,
         history.overridden(number),
         f"It is also gated on the cohorts that a version failed: {len(others)}, reported apart."
@@ -99,12 +106,17 @@ def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gate
         training=challenger.training,
         out_of_fold=challenger.out_of_fold,
         parameters=manifest.parameters,
-        sections=[*challenger.sections, *_model_sections(challenger, evidence)],
+        sections=[
+            *(topic.section for topic in outlines),
+            *challenger.sections,
+            *_model_sections(challenger, evidence),
+        ],
         provenance=provenance,
         report=run.study.report,
         imported="import.of" in provenance,
     )
-    report = _write(run, challenger, validation, name, cohort.source)
+    more = {key: value for topic in outlines for key, value in topic.metrics.items()}
+    report = _write(run, challenger, validation, name, cohort.source, more)
     shown = ValidationResult(
         study=run.name,
         version=number,
@@ -121,6 +133,7 @@ def gate(run: RunContext, challenger: Challenger, cohort: ValidationSet) -> Gate
         auc=result.auc,
         checks=result.checks,
         abstentions=result.abstentions,
+        automatic=result.automatic,
         loosened=loosened(limits.model_dump()),
         separate_ids=cohort.separate_ids,
         notes=tuple(notes),
@@ -159,7 +172,12 @@ def _provenance(run: MlflowRun) -> dict[str, str]:
 
 
 def _write(
-    run: RunContext, challenger: Challenger, validation: Validation, name: str, table: str | None
+    run: RunContext,
+    challenger: Challenger,
+    validation: Validation,
+    name: str,
+    table: str | None,
+    more_metrics: Mapping[str, float],
 ) -> Path:
     """Write the report atomically, and copy it and its numbers to MLflow."""
     parent = run.home.reports / run.name / f"version-{challenger.number}"
@@ -168,7 +186,7 @@ def _write(
         folder = parent / f"{name}-{uuid.uuid4().hex[:6]}"
     with reporting_full_disk(), draft_folder(parent.parent) as draft:
         (draft / "report").mkdir()
-        metrics = write_report(draft / "report", validation)
+        metrics = {**write_report(draft / "report", validation), **more_metrics}
         challenger.mlflow_run.log_folder(draft / "report", f"reports/{folder.name}")
         # MLflow gets no name of a file, which may be a patient's.
         if table:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from thyroflow.flows.context import StudyContext
 from thyroflow.tasks.core.options import Options
-from thyroflow.tasks.networks.weights import NONE, weights_file
+from thyroflow.tasks.core.outline import NoduleOutlineOptions, OutlineOptions
+from thyroflow.tasks.networks.weights import NONE, OPTION, weights_file
 from thyroflow.tasks.patches.learner import PatchNetwork
 
 _PACKAGES = ("thyroflow", "numpy", "scipy", "scikit-learn", "pandas", "numba", "torch", "mlflow")
@@ -28,6 +29,10 @@ def settings_of(context: StudyContext) -> dict[str, str]:
         "thresholds": study.thresholds.model_dump(),
         "gate": study.gate.model_dump(exclude=_OF_PROMOTION),
     }
+    if study.outline.learn:
+        sections["outline"] = outline_settings(study.outline)
+    for name, network in context.extractor.networks.items():
+        sections["features"][f"{name}_digest"] = network.digest
     # A hold-out by column may list patients.
     sections["holdout"]["values"] = f"{len(study.holdout.values)} values"
     if weights := [weights_revision(source) for source in _weight_sources(study.learner)]:
@@ -39,6 +44,14 @@ def settings_of(context: StudyContext) -> dict[str, str]:
     }
 
 
+def outline_settings(options: OutlineOptions) -> dict[str, object]:
+    """The weights by what they are, and not by where they lie."""
+    settings = {key: _without_paths(value) for key, value in options.model_dump().items()}
+    if isinstance(options, NoduleOutlineOptions) and options.backbone != "small":
+        settings["weights_revision"] = weights_revision(options.weights, "weights under [outline]")
+    return settings
+
+
 def recipe_of(settings: dict[str, str]) -> dict[str, str]:
     """Without those that only draw other random numbers, or say how the model is judged."""
     return {
@@ -48,9 +61,9 @@ def recipe_of(settings: dict[str, str]) -> dict[str, str]:
     }
 
 
-def weights_revision(source: str) -> str:
+def weights_revision(source: str, option: str = OPTION) -> str:
     """The digest of a folder's weights, or the revision that the hub's cache names them by."""
-    file = weights_file(source)
+    file = weights_file(source, option)
     if not Path(source).is_absolute():
         return file.parent.name
     try:

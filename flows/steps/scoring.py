@@ -17,6 +17,7 @@ from thyroflow.flows.steps.alerting import listed_alerts
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.promotion import require_present_extractor
 from thyroflow.registry.alerts import AlertKind, set_alerts
+from thyroflow.registry.automatic_outlines import gives_automatic
 from thyroflow.registry.identity import Identity, IdentityKey, link, seen_in
 from thyroflow.registry.promotion import challenger
 from thyroflow.registry.records import CaseRecord
@@ -25,7 +26,6 @@ from thyroflow.registry.scores import Channel, add_scores, recent_scores
 from thyroflow.registry.snapshots import InputSnapshot
 from thyroflow.registry.versions import trained_on
 from thyroflow.tasks.core.case import Case, Origin
-from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.evaluation.drift import find_drift
 from thyroflow.tasks.scoring.feature_table import columns_read, covariate_table, feature_table
 from thyroflow.tasks.scoring.score import Score, Status, count_by_status, score_table, with_version
@@ -74,6 +74,8 @@ def load_version(run: RunContext, number: int) -> LoadedVersion:
     extraction = Extraction(scorer.extractor, run.urgent_workers)
     with run.read() as tx:
         trained = trained_on(tx, number)
+        if scorer.networks:
+            scorer = replace(scorer, gives_automatic=bool(gives_automatic(tx, number)))
     schema = scoring_schema(scorer.schema, run.study)
     return LoadedVersion(number, scorer, schema, extraction, trained)
 
@@ -150,10 +152,7 @@ def record_drift(run: RunContext, version: LoadedVersion, record: RunRecord) -> 
     with run.read() as tx:
         # Ineligible cases were not trained on either, so they say nothing about drift.
         rows = [row for row in recent_scores(tx, version.number, **_DRIFT_WINDOW) if row.eligible]
-    # A box for a model of masks was not measured either.
-    used = [
-        r for r in rows if r.status != Status.REJECTED and r.reason_code != ReasonCode.NEEDS_MASK
-    ]
+    used = [row for row in rows if row.score.measured]
     manifest = version.scorer.manifest
     values = [row.features for row in used]
     tables = [covariate_table(values, version.schema), feature_table(values, manifest.features)]

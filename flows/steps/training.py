@@ -9,6 +9,8 @@ from thyroflow.flows.orchestration.stages import stage
 from thyroflow.flows.steps.cohort import Split, TrainingCohort
 from thyroflow.flows.steps.cross_validation import awaits_holdout, cross_validate_training
 from thyroflow.flows.steps.evidence import Challenger, ValidationSet
+from thyroflow.flows.steps.extraction import Extraction
+from thyroflow.flows.steps.outliner import learn_outliner, measured_with
 from thyroflow.flows.steps.provenance import package_versions, settings_of
 from thyroflow.registry import models
 from thyroflow.registry.identity import Identity
@@ -35,8 +37,13 @@ _HEAVY_REPLAYS = 32
 
 
 @stage("fit")
-def fit(run: RunContext, mlflow_run: MlflowRun, cohort: TrainingCohort, split: Split) -> Fitted:
-    """Fit the learner on the cluster, and choose thresholds from its out-of-fold risks."""
+def fit(
+    run: RunContext, mlflow_run: MlflowRun, cohort: TrainingCohort, split: Split
+) -> tuple[Fitted, Split]:
+    """Fit any outliner and the learner on the cluster, and choose thresholds out of fold.
+
+    The cases come back as the scorer measures them.
+    """
     digest = {"cohort.digest": cohort.digest, "training.digest": cohort.fingerprint}
     mlflow_run.log_settings(settings_of(run) | digest | package_versions())
 
@@ -44,12 +51,16 @@ def fit(run: RunContext, mlflow_run: MlflowRun, cohort: TrainingCohort, split: S
         mlflow_run.log_metric(f"training.{name}", value, step)
 
     executor = DaskExecutor(run.workers.cluster(), _checkpoints(run, cohort), log_metric)
+    extractor = run.extractor
+    if run.study.outline.learn:
+        outliner = learn_outliner(run, mlflow_run, split, executor)
+        extractor = extractor.with_networks(outliner=outliner)
+        split = measured_with(Extraction(extractor, run.workers), split)
     cases, patients = split.training, split.patients
     usable = len(cases) + sum(not case.problem for case in split.held_out)
     rejected = len(split.rejected) / (usable + len(split.rejected))
-    return fit_scorer(
-        run.study, run.extractor, run.cohort.schema, cases, patients, rejected, executor
-    )
+    schema = run.cohort.schema
+    return fit_scorer(run.study, extractor, schema, cases, patients, rejected, executor), split
 
 
 @stage("register")

@@ -23,6 +23,7 @@ from thyroflow.tasks.evaluation.verdict import (
     GateResult,
     Verdict,
     only_miscalibrated,
+    worst,
 )
 
 _MORE_PATIENTS = "Add patients and train again, or run validate on a larger cohort."
@@ -40,7 +41,6 @@ def judge(evidence: Evidence, limits: Limits) -> GateResult:
         _strata(evidence, limits),
         _champion(evidence, limits),
     )
-    worst = max((check.verdict for check in checks), key=list(Verdict).index)
     if evidence.external and only_miscalibrated(checks):
         remedy = (
             "Run thyroflow recalibrate STUDY --cases TABLE, which fits the risks to these patients."
@@ -50,12 +50,22 @@ def judge(evidence: Evidence, limits: Limits) -> GateResult:
             for c in checks
         )
     return GateResult(
-        verdict=worst,
+        verdict=worst(checks),
         checks=checks,
         auc=auc,
         cases=len(evidence.cases) + evidence.rejected,
         left_out=evidence.left_out,
         abstentions=_abstentions(evidence),
+    )
+
+
+def risk_checks(evidence: Evidence, auc: Estimate, limits: Limits) -> tuple[Check, ...]:
+    """Those that any other way of scoring the same cases must pass too."""
+    return (
+        _sample(evidence, limits),
+        _discrimination(evidence, auc, limits),
+        _calibration(evidence, limits),
+        _strata(evidence, limits),
     )
 
 

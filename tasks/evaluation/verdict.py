@@ -35,6 +35,29 @@ class Check:
         return self.verdict.value if self.applies else "n/a"
 
 
+def worst(checks: Iterable[Check]) -> Verdict:
+    return max((check.verdict for check in checks), key=list(Verdict).index)
+
+
+@dataclass(frozen=True)
+class AutomaticResult:
+    """On the same cases without their drawn outlines."""
+
+    verdict: Verdict
+    checks: tuple[Check, ...]
+
+    @property
+    def summary(self) -> str:
+        unmet = next((check for check in self.checks if check.verdict is self.verdict), None)
+        if self.verdict is Verdict.PASS or not unmet:
+            return "With automatic outlines the version passes."
+        if self.verdict is Verdict.FAIL:
+            lead = "With automatic outlines the version fails, so it scores only drawn ones."
+        else:
+            lead = "These cases are too little evidence for the version to give automatic outlines."
+        return f"{lead} {unmet.detail} {unmet.remedy}"
+
+
 @dataclass(frozen=True)
 class Abstentions:
     """The eligible cases on which the model abstains, judged by the risks that it withholds."""
@@ -68,6 +91,8 @@ class GateResult(BaseModel, frozen=True):
     left_out: int = 0
     """Those that are linked to a training patient."""
     abstentions: Abstentions | None = None
+    automatic: AutomaticResult | None = None
+    """Of a version with an outliner. It has no part in `verdict`."""
 
     @property
     def unmet(self) -> list[str]:

@@ -19,7 +19,7 @@ from thyroflow.tasks.evaluation.thresholds import choose_thresholds
 from thyroflow.tasks.methods import method_named
 from thyroflow.tasks.scoring.applicability import Applicability
 from thyroflow.tasks.scoring.feature_table import ImageMeasures, feature_names, labelled
-from thyroflow.tasks.scoring.scorer import ModelManifest, Scorer
+from thyroflow.tasks.scoring.scorer import FORMAT, FORMAT_WITHOUT_NETWORKS, ModelManifest, Scorer
 from thyroflow.tasks.study.spec import Study
 from thyroflow.tasks.tables.schema import TableSchema
 
@@ -55,9 +55,11 @@ def fit_scorer(
     found = study.learner.fit(training, executor)
     sample = found.model.predict(found.model.sample()).risk
     manifest = ModelManifest(
+        format=FORMAT if extractor.networks else FORMAT_WITHOUT_NETWORKS,
         method=study.method,
         extractor=extractor.model_dump(mode="json"),
         extractor_revision=extractor.revision,
+        networks={name: network.digest for name, network in sorted(extractor.networks.items())},
         table_schema=schema,
         features=features,
         thresholds=choose_thresholds(
@@ -70,7 +72,7 @@ def fit_scorer(
         sample_risks=tuple(None if np.isnan(risk) else float(risk) for risk in sample),
     )
     applicability = learn_applicability(study.method, found.model, cases, training, executor)
-    return Fitted(Scorer(manifest, found.model, applicability), found, training)
+    return Fitted(Scorer(manifest, found.model, applicability, extractor.networks), found, training)
 
 
 def learn_applicability(

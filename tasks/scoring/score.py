@@ -12,6 +12,7 @@ import pandas as pd
 
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import ReasonCode
+from thyroflow.tasks.core.outline import BOX, Outline
 from thyroflow.tasks.scoring.feature_table import feature_names, feature_table
 from thyroflow.tasks.tables.outcomes import YES
 from thyroflow.tasks.tables.schema import TableSchema
@@ -47,10 +48,18 @@ class Score:
     """Whether the version was trained on this patient; None where no ledger can tell."""
     rad_score: float | None = None
     """Of a scored case, where the model is a nomogram with one."""
+    outline: Outline | None = None
+    """Where the version has an outliner. With a doubt, it is only the likeliest."""
 
     @property
     def waits(self) -> bool:
         return self.reason_code is not None and self.reason_code.waits
+
+    @property
+    def measured(self) -> bool:
+        """Whether it has features."""
+        code = self.reason_code
+        return self.status is not Status.REJECTED and not (code and code.unmeasured)
 
     @property
     def calls(self) -> dict[str, bool]:
@@ -97,7 +106,19 @@ def score_table(scores: Sequence[Score], rules: Sequence[str]) -> pd.DataFrame:
     table["trained_on"] = pd.Series([score.trained_on for score in scores], dtype="boolean")
     if any(score.rad_score is not None for score in scores):
         table["rad_score"] = pd.Series([score.rad_score for score in scores], dtype=float)
-    return table
+    return table.assign(**_outline_columns(scores))
+
+
+def _outline_columns(scores: Sequence[Score]) -> "dict[str, pd.Series[Any]]":
+    """An outline that is in doubt gives no box and no size, as it gives no risk."""
+    outlines = [score.outline for score in scores]
+    if not (unit := next((outline.unit for outline in outlines if outline), None)):
+        return {}
+    names = (*BOX, f"nodule_width_{unit}", f"nodule_height_{unit}")
+    rows = [(*o.box, *o.size) if o and not o.doubt else [None] * len(names) for o in outlines]
+    numbers = pd.DataFrame(rows, columns=names, dtype=float).round(1)
+    kinds = pd.Series([outline and outline.kind for outline in outlines], dtype="str")
+    return {"outline": kinds, **{name: numbers[name] for name in names}}
 
 
 def with_version(table: pd.DataFrame, version: int | None, at: datetime) -> pd.DataFrame:

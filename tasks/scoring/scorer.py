@@ -2,8 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +14,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.dataset import Dataset, Floats
 from thyroflow.tasks.core.errors import DamagedError, ReasonCode
-from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.extractor import Extractor, Features
 from thyroflow.tasks.core.learner import TOLERANCE, Model, Risks
+from thyroflow.tasks.core.outline import DOUBTS
+from thyroflow.tasks.core.stored_network import StoredNetwork
 from thyroflow.tasks.evaluation.nodules import nodules_of, pooled
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.evaluation.thresholds import Thresholds
@@ -29,7 +31,7 @@ from thyroflow.tasks.scoring.score import Score, Status, risk_of
 from thyroflow.tasks.scoring.table_faults import with_table_faults
 from thyroflow.tasks.tables.schema import TableSchema
 
-FORMAT = 2
+FORMAT, FORMAT_WITHOUT_NETWORKS = 3, 2
 """The first had no applicability."""
 _LOST = "The case crashed, hung or ran out of memory while it was scored, also when tried alone."
 
@@ -41,10 +43,12 @@ class ModelManifest(BaseModel):
 
     model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
 
-    format: int = FORMAT
+    format: int = FORMAT_WITHOUT_NETWORKS
     method: str
     extractor: dict[str, Any]
     extractor_revision: int = 1
+    networks: dict[str, str] = Field({}, exclude_if=lambda networks: not networks)
+    """The digests of the extractor's, by name."""
     table_schema: TableSchema = Field(alias="layout")
     """Reads the cohort, with all the covariates that the learner could choose from."""
     features: tuple[str, ...]
@@ -67,10 +71,14 @@ class Scorer:
     manifest: ModelManifest
     model: Model
     applicability: Applicability | None = None
+    networks: Mapping[str, StoredNetwork] = field(default_factory=dict)
+    gives_automatic: bool = True
+    """Whether an automatic outline may be scored. Whoever serves a version asks the gate."""
 
     @cached_property
     def extractor(self) -> Extractor:
-        return method_named(self.manifest.method).extractor.model_validate(self.manifest.extractor)
+        kind = method_named(self.manifest.method).extractor
+        return kind.model_validate(self.manifest.extractor).with_networks(**self.networks)
 
     @cached_property
     def schema(self) -> TableSchema:
@@ -104,6 +112,8 @@ class Scorer:
         table show the same fault.
         """
         cases = reject_mostly_empty(cases, self.coverage.covariates)
+        if not self.gives_automatic:
+            cases = list(map(_only_drawn, cases))
         usable = np.flatnonzero([case.problem is None for case in cases])
         parts = []
         if len(usable):
@@ -129,7 +139,12 @@ class Scorer:
         scores, outcome = [], risk_of(self.manifest.table_schema)
         for row, (case, doubt) in enumerate(zip(cases, doubts, strict=True)):
             score = partial(
-                Score, case.case_id, case.patient_id, raw_risk=_number(own[row]), risk_of=outcome
+                Score,
+                case.case_id,
+                case.patient_id,
+                raw_risk=_number(own[row]),
+                risk_of=outcome,
+                outline=case.features.outline,
             )
             if doubt:
                 status = Status.ABSTAINED if doubt.code.abstains else Status.REJECTED
@@ -169,6 +184,8 @@ class Scorer:
             return Doubt(ReasonCode.INELIGIBLE, case.ineligible)
         if case.problem:
             return Doubt(case.problem_code, case.problem)
+        if (outline := case.features.outline) and outline.doubt:
+            return Doubt(outline.doubt, DOUBTS[outline.doubt])
         thresholds = self.manifest.thresholds
         if thresholds.of(case.stratum) is None:
             return Doubt(ReasonCode.UNSERVED_STRATUM, thresholds.why_not(case.stratum))
@@ -199,6 +216,8 @@ class Scorer:
         save_model(self.model, folder / "model")
         if self.applicability:
             self.applicability.save(folder / "applicability")
+        for name, network in self.networks.items():
+            (folder / f"{name}.safetensors").write_bytes(network.content)
         (folder / "recipe.json").write_text(self.manifest.model_dump_json(), encoding="utf-8")
         digest = _digest(folder)
         (folder / "digest").write_text(digest)
@@ -214,7 +233,11 @@ class Scorer:
             raise DamagedError("a newer thyroflow saved it")
         learnt = folder / "applicability"
         applicability = Applicability.load(learnt) if learnt.exists() else None
-        scorer = cls(manifest, load_model(folder / "model"), applicability)
+        files = folder.glob("*.safetensors")
+        networks = {file.stem: StoredNetwork.from_bytes(file.read_bytes()) for file in files}
+        if {name: network.digest for name, network in networks.items()} != manifest.networks:
+            raise DamagedError("its networks are not those that it was trained with")
+        scorer = cls(manifest, load_model(folder / "model"), applicability, networks)
         if not scorer.sample_error <= TOLERANCE:
             raise DamagedError("it no longer gives its sample cases the risks that were saved")
         return scorer
@@ -229,6 +252,13 @@ def largest_change(before: Floats, after: Floats) -> float:
     """NaN where a risk has appeared or vanished."""
     either = ~(np.isnan(before) & np.isnan(after))
     return float(np.abs(before - after)[either].max(initial=0))
+
+
+def _only_drawn(case: Case) -> Case:
+    outline, code = case.features.outline, ReasonCode.NEEDS_OUTLINE
+    if (outline and outline.automatic) or case.has_problem(ReasonCode.NO_NODULE):
+        return replace(case, features=Features()).rejected(DOUBTS[code], code)
+    return case
 
 
 def _number(value: float) -> float | None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.learner import Learner
+from thyroflow.tasks.core.outline import OutlineOptions
 from thyroflow.tasks.core.text import folded, listed, quoted, suggestion
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.methods import NAMES, method_named
@@ -43,6 +44,7 @@ def load_study(path: Path) -> Study:
     cohort = reader.section("cohort", CohortSpec)
     holdout = reader.section("holdout", HoldoutSpec)
     extractor = reader.section("features", method_named(method).extractor) if method else None
+    outline = reader.outline(method)
     learner_name, learner = reader.learner(method, cohort)
     thresholds = reader.section("thresholds", ThresholdSpec)
     gate = reader.section("gate", Limits)
@@ -64,7 +66,7 @@ def load_study(path: Path) -> Study:
         raise InputError("\n  ".join([f"{path.name} has {len(problems)} problems:", *problems]))
     if problems:
         raise InputError(f"{path.name}: {problems[0]}")
-    assert cohort and holdout and extractor and learner
+    assert cohort and holdout and extractor and outline and learner
     assert thresholds and gate and schedule and report and scored
     return Study(
         path=path.parent.resolve() / path.name,
@@ -72,7 +74,8 @@ def load_study(path: Path) -> Study:
         method=method,
         cohort=cohort,
         holdout=holdout,
-        extractor=extractor,
+        extractor=extractor.learning_outlines() if outline.learn else extractor,
+        outline=outline,
         learner_name=learner_name,
         learner=learner,
         thresholds=thresholds,
@@ -115,6 +118,15 @@ class _Reader:
         return self._build(
             name, model, lambda keys: model.model_validate(keys, context=self.context)
         )
+
+    def outline(self, method: str) -> OutlineOptions | None:
+        if not method:
+            return None
+        own = method_named(method).extractor.outline_options
+        options = self.section("outline", own or OutlineOptions)
+        if options and options.learn and not own:
+            self.problems.append(f"[outline] learn: {method} has no outliner. Remove the section.")
+        return options
 
     def learner(self, method: str, cohort: CohortSpec | None) -> tuple[str, Learner | None]:
         section = self.keys.get("model")

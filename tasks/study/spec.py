@@ -5,6 +5,7 @@ from pathlib import Path
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.core.learner import Learner
 from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.core.outline import OutlineOptions
 from thyroflow.tasks.evaluation.options import Limits, ThresholdSpec
 from thyroflow.tasks.study.cohort_spec import CohortSpec
 from thyroflow.tasks.study.holdout_spec import HoldoutSpec
@@ -22,6 +23,7 @@ class Study(Options):
     cohort: CohortSpec
     holdout: HoldoutSpec
     extractor: Extractor
+    outline: OutlineOptions = OutlineOptions()
     learner_name: str
     learner: Learner
     thresholds: ThresholdSpec

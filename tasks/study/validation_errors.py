@@ -24,7 +24,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
     "scored": ScoredSpec,
     "pacs": PacsSpec,
 }
-TOP_KEYS = ("name", "method", "features", "model", *SECTIONS)
+TOP_KEYS = ("name", "method", "features", "outline", "model", *SECTIONS)
 
 _EXPECTED = {
     "tuple_type": 'a list such as ["a", "b"]',
@@ -72,7 +72,8 @@ def validation_errors(
 def unknown_key(key: str, known: Iterable[str], section: str = "") -> str:
     known = list(known)
     homes = {name: keys_of(model) for name, model in SECTIONS.items()} | {
-        "model": ["learner", "seed"]
+        "outline": ["learn"],
+        "model": ["learner", "seed"],
     }
     if key in ("name", "method") and section:
         return "This key belongs at the top of the file, above the first section."

@@ -23,6 +23,8 @@ class Demo:
     covariates: tuple[str, ...]
     settings: str = ""
     """TOML that follows the keys of `[cohort]` in the study file."""
+    outline_columns: tuple[str, ...] = ()
+    """Left blank in half of the new cases, for the outliner."""
 
 
 def demo_of(method: str) -> Demo:

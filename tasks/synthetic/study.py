@@ -30,6 +30,8 @@ covariates = {json.dumps(demo.covariates)}
     )
     demo.generate(folder, demo.patients, 0).to_csv(folder / "cohort.csv", index=False)
     new = demo.generate(inbox, _NEW_PATIENTS, 1)
+    for name in demo.outline_columns:
+        new[name] = new[name].astype("Int64").mask(new.index % 2 == 1)
     new.drop(columns="malignant").to_csv(inbox / "new-cases.csv", index=False)
     new[["case_id", "malignant"]].to_csv(folder / "diagnoses.csv", index=False)
     return study

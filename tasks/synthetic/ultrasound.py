@@ -1,6 +1,6 @@
 """Synthetic B-mode scans: a nodule in a gland under a strap muscle, with speckle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,8 @@ class Phantom:
     height: float = 8.0
     depth: float = 14.0
     """Of the centre."""
+    aside: float = 0.0
+    """Of the centre, to the right of the picture's middle."""
     lobes: int = 5
     lobulation: float = 0.0
     """A lobe's height, as a share of the radius."""
@@ -56,12 +58,12 @@ def render(phantom: Phantom, pixel_mm: float = 0.1) -> SyntheticScan:
     """The same phantom, speckle included, at any pixel size."""
     y = (np.arange(round(HEIGHT_MM / pixel_mm))[:, None] + 0.5) * pixel_mm
     x = (np.arange(round(WIDTH_MM / pixel_mm))[None, :] + 0.5) * pixel_mm
-    down, right = y - phantom.depth, x - WIDTH_MM / 2
+    down, right = y - phantom.depth, x - WIDTH_MM / 2 - phantom.aside
     v, u = down / (phantom.height / 2), right / (phantom.width / 2)
     edge = 1 + phantom.lobulation * np.cos(phantom.lobes * np.arctan2(v, u) + phantom.seed)
     outside_mm = (np.hypot(v, u) - edge) * np.sqrt(phantom.width * phantom.height) / 2
     field = (x > _BORDER_MM) & (x < WIDTH_MM - _BORDER_MM)
-    gland = (y > CAPSULE_MM[0]) & (y < CAPSULE_MM[1]) & (np.abs(right) < 13)
+    gland = (y > CAPSULE_MM[0]) & (y < CAPSULE_MM[1]) & (np.abs(x - WIDTH_MM / 2) < 13)
     muscle = (y > MUSCLE_MM[0]) & (y < MUSCLE_MM[1]) & field
 
     grey = np.where(gland, _GLAND, np.where(muscle, _MUSCLE, _FAT))
@@ -95,7 +97,7 @@ def _speckle(y: Floats, x: Floats, seed: int) -> Floats:
     return speckle
 
 
-def _phantom(rng: np.random.Generator, malignant: bool) -> Phantom:
+def random_phantom(rng: np.random.Generator, malignant: bool) -> Phantom:
     """Cancers tend to be taller, darker, lobulated, blurred, shadowed and calcified."""
     tall, dark, lobed, blurred, shadowed, calcified = rng.normal(0.9 * malignant, 1, 6)
     width = rng.uniform(6, 11)
@@ -122,7 +124,10 @@ def generate(folder: Path, patients: int, seed: int) -> pd.DataFrame:
     rows = []
     for number, malignant in enumerate(rng.permutation(np.arange(patients) % 5 < 2).tolist()):
         name, pixel_mm = f"synthetic-{seed}-{number:04}", round(rng.uniform(0.14, 0.18), 3)
-        scan = render(_phantom(rng, malignant), pixel_mm)
+        phantom = random_phantom(rng, malignant)
+        # Or an outliner would need only to learn the middle of the picture.
+        aside = np.random.default_rng(phantom.seed).uniform(-5, 5)
+        scan = render(replace(phantom, aside=aside), pixel_mm)
         pictures = {
             "image": with_callipers(scan) if rng.random() < 0.3 else scan.grey,
             "thyroid_mask": scan.gland,
