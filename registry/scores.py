@@ -51,7 +51,6 @@ class ScoreRecord(StudyRow):
     risk_of: Mapped[str] = mapped_column(server_default="")
     trained_on: Mapped[bool | None]
     rad_score: Mapped[float | None]
-    outline: Mapped[Outline | None] = mapped_column(Json(Outline | None), default=None)
     eligible: Mapped[bool]
     cache_key: Mapped[str | None]
     thresholds: Mapped[dict[str, float]] = mapped_column(Json)
@@ -61,6 +60,7 @@ class ScoreRecord(StudyRow):
     features: Mapped[dict[str, Value]] = mapped_column(Json, deferred=True)
     """With the covariates. Read them with `stored_values`."""
     at: Mapped[datetime]
+    outline: Mapped[Outline | None] = mapped_column(Json(Outline | None), default=None)
 
     @property
     def origin(self) -> Origin:

@@ -73,6 +73,7 @@ class Detection:
             raise CaseError(DOUBTS[ReasonCode.NO_NODULE], ReasonCode.NO_NODULE)
         counted = [c for c in self.candidates if not callipers or c.touches(callipers) >= 2]
         sure = sum(each.confidence >= SURE for each in counted)
+        doubt: ReasonCode | None
         if not counted:
             doubt = ReasonCode.NOT_AT_CALLIPERS
         elif not sure:
