@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -23,7 +23,7 @@ from thyroflow.registry.promotion import PromotionHistory
 from thyroflow.registry.study_events import EventKind, StudyEvent, add_event, forgotten, is_retired
 from thyroflow.registry.versions import VersionRecord, find_version
 from thyroflow.tasks.core.case import Case
-from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.errors import DamagedError, InputError
 from thyroflow.tasks.core.extractor import Extractor
 from thyroflow.tasks.scoring.scorer import Scorer
 from thyroflow.tasks.study import file
@@ -189,4 +189,8 @@ class RunContext(StudyContext):
 
     def load_scorer(self, number: int) -> Scorer:
         version = self.version(number)
+        if folder := self.services.stored_model(self.name, number, version.mlflow_run):
+            # The server gives the reason for any refusal.
+            with suppress(DamagedError):
+                return Scorer.load(folder / "data/scorer", version.digest)
         return models.load(self.mlflow, self.name, number, version.mlflow_run, version.digest)

@@ -12,7 +12,7 @@ from thyroflow.flows.orchestration.stages import Private, stage
 from thyroflow.flows.results.scores import Scores
 from thyroflow.flows.runs import open_run
 from thyroflow.flows.steps.intake.case_ids import GeneratedIds
-from thyroflow.flows.steps.monitoring import publish
+from thyroflow.flows.steps.monitoring import refresh_monitoring
 from thyroflow.flows.steps.scoring import (
     LoadedVersion,
     Scored,
@@ -58,7 +58,7 @@ def score(
         scores = _with_forgotten(rows, cases, scores)
         write_output(output_table(run, kept, scores), out.value)
         if record:
-            publish(run)
+            refresh_monitoring(run)
         return scores_result(run, kept, scores, out=out.value, forgotten=len(rows) - len(cases))
 
 

@@ -7,10 +7,13 @@ Each function imports its own library, since they take seconds.
 import asyncio
 import logging
 import os
+import sqlite3
 import threading
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -108,10 +111,27 @@ def _queue_prefect_transactions() -> None:
     )
 
 
+def _tune_prefect_services() -> None:
+    from prefect.server.api import background_workers
+    from prefect.server.services import db_vacuum, perpetual_services
+
+    # Its queue wakes the worker, which would otherwise also poll eight times a second.
+    pause = timedelta(seconds=3)
+    vars(background_workers)["Worker"] = partial(
+        vars(background_workers)["Worker"],
+        minimum_check_interval=pause,
+        scheduling_resolution=pause,
+    )
+    # A home that is never served must lose its old runs too.
+    for service in perpetual_services._PERPETUAL_SERVICES:
+        service.run_in_ephemeral |= service.function.__module__ == db_vacuum.__name__
+
+
 def prefect_app(ephemeral: bool) -> Any:
     from prefect.server.api.server import create_app
 
     _queue_prefect_transactions()
+    _tune_prefect_services()
     app = create_app(ephemeral=ephemeral)
     services = app.router.lifespan_context
 
@@ -145,6 +165,20 @@ def migrate_mlflow(database: Path) -> None:
     sqlalchemy.event.listen(engine, "connect", lambda c, _: c.execute("PRAGMA synchronous = OFF"))
     (utils._upgrade_db if existed else utils._initialize_tables)(engine)
     engine.dispose()
+
+
+def mlflow_model_folder(store: Path, name: str, number: int, run_id: str) -> Path | None:
+    """None unless the store has that version, from that run, with its files."""
+    query = (
+        "SELECT source FROM model_versions WHERE name = ? AND version = ? AND run_id = ? "
+        "AND current_stage != 'Deleted_Internal'"
+    )
+    address = f"{(store / 'mlflow.db').as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        for (source,) in database.execute(query, (name, number, run_id)).fetchall():
+            folder = store / "artifacts" / str(source).removeprefix("mlflow-artifacts:/")
+            return folder if (folder / "data/scorer").is_dir() else None
+    return None
 
 
 def mlflow_app() -> Any:

@@ -32,7 +32,7 @@ def score(
     context = StudyContext.open(study, home).require_active()
     file = output_path(out, cases, context.study.cohort.table)
     context.promotions().require_champion()
-    with start_run(context, "mlflow"):
+    with start_run(context):
         from thyroflow.flows.score import score
 
         return score(context.name, Private(as_source(cases)), Private(file), record)

@@ -9,7 +9,6 @@ from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.results.versions import ValidationResult
 from thyroflow.flows.steps.evidence import ValidationSet, score_records
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.gating import gate, load_challenger
 from thyroflow.flows.steps.predictions import recall_cross_validation
 from thyroflow.registry import models, promotion
 from thyroflow.registry.actor import Actor
@@ -138,6 +137,9 @@ def _gate_again(
 
     With `needs_files`, a cohort that is mostly gone is no evidence, and gets no verdict.
     """
+    # Scoring seldom comes here, and the report's libraries take a second to import.
+    from thyroflow.flows.steps.gating import gate, load_challenger
+
     challenger = load_challenger(run, number)
     with run.read() as tx:
         records = relocated(run, judged_cases(tx, earlier))

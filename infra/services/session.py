@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import SecretStr
 
-from thyroflow.infra import alerts
+from thyroflow.infra import alerts, private_api
 from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import clients, console, environment, ownership
@@ -112,6 +112,13 @@ class Services:
             self._monitored("mlflow", probe),
         ):
             yield client
+
+    def stored_model(self, name: str, number: int, run_id: str) -> Path | None:
+        """A version's folder in the home's own MLflow, which saves starting and importing that."""
+        settings = self._home.settings
+        if settings.mlflow_url or settings.artifacts:
+            return None
+        return private_api.mlflow_model_folder(self._home.path / "mlflow", name, number, run_id)
 
     def cluster(self) -> "Cluster":
         self._start({"dask"})

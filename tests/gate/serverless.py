@@ -41,7 +41,7 @@ def serverless(home):
         return nullcontext(MlflowRun(client, f"run-{len(settings)}"))
 
     replaced = {
-        "runs.with_prefect": lambda *_, **__: nullcontext(MagicMock()),
+        "runs.with_prefect": lambda *_, **__: nullcontext(MagicMock(stored_model=lambda *_: None)),
         "orchestration.stages._depth": MagicMock(get=lambda: 0),
         "train.tracked": tracked,
         "steps.training.DaskExecutor": lambda *_: SerialExecutor(),
