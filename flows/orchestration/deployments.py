@@ -12,6 +12,7 @@ from prefect import Flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas import FlowRun
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.context import SyncClientContext
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.schedules import Cron
@@ -108,7 +109,9 @@ class Deployments:
 
     def run(self, look: Callable[[], None]) -> None:
         """Until stopped, or until a server dies: whatever restarts `serve` restarts that too."""
-        asyncio.run(self._run(look))
+        # One client for all looks: a new one costs a TLS context and a CSRF token.
+        with SyncClientContext.get_or_create():
+            asyncio.run(self._run(look))
 
     async def _run(self, look: Callable[[], None]) -> None:
         polling = asyncio.create_task(self._runner.start())

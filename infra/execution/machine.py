@@ -41,8 +41,10 @@ def cpu_processes(wanted: int | None, gpus: Sequence[Gpu]) -> int:
 
 
 @asynccontextmanager
-async def scheduler(host: str, port: int, tls: Security) -> AsyncIterator[Scheduler]:
-    with dask.config.set(_CONFIG):
+async def scheduler(
+    host: str, port: int, tls: Security, *, one_worker: bool = False
+) -> AsyncIterator[Scheduler]:
+    with dask.config.set(_CONFIG | {"distributed.scheduler.work-stealing": not one_worker}):
         async with Scheduler(
             host=host,
             port=port,

@@ -1,9 +1,10 @@
-"""The processes of one Dask worker: started on demand, and reused."""
+"""The processes of one Dask worker: started on demand, reused, and ended when idle."""
 
 import os
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,7 @@ from thyroflow.infra.execution.process import Process, ProcessLimits
 from thyroflow.infra.execution.reaper import ProcessReaper
 
 _DEFAULT_SHARE = 0.8
+IDLE_SECONDS = 300
 _attaching = threading.Lock()
 
 
@@ -43,6 +45,8 @@ class Pool:
         self._reaper = ProcessReaper()
         self._idle: list[Process] = []
         self._lock = threading.Lock()
+        self._used = time.monotonic()
+        self._leaving: threading.Timer | None = None
         self.closed = False
         private_api.extensions(worker)["thyroflow"] = self
 
@@ -91,7 +95,27 @@ class Pool:
                 raise
             with self._lock:
                 self._idle.append(process)
+                self._used = time.monotonic()
+                if self._leaving is None:
+                    self._leave_after(IDLE_SECONDS)
+
+    def _leave_after(self, seconds: float) -> None:
+        self._leaving = threading.Timer(seconds, self._leave)
+        self._leaving.daemon = True
+        self._leaving.start()
+
+    def _leave(self) -> None:
+        """Each holds a model and its libraries, which is up to a gigabyte."""
+        with self._lock:
+            if (left := self._used + IDLE_SECONDS - time.monotonic()) > 0:
+                self._leave_after(left)
+                return
+            self._leaving = None
+            while self._idle:
+                self._idle.pop().kill()
 
     def close(self) -> None:
         self.closed = True
+        if leaving := self._leaving:
+            leaving.cancel()
         self._reaper.close()

@@ -10,11 +10,14 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 _POLL_SECONDS = 0.5
+_MARK = "THYROFLOW_STARTED_UNDER"
+"""A variable that every descendant inherits, and by which it is found once its parent is gone."""
 
 
 class ProcessReaper:
@@ -24,14 +27,17 @@ class ProcessReaper:
         `every_descendant` also covers processes that libraries start, such as Prefect's flow runs.
         """
         self._holding = tuple(holding)
+        self._mark = uuid.uuid4().hex if every_descendant else ""
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, str(os.getpid()), str(int(every_descendant))],
+            [sys.executable, "-P", __file__, str(os.getpid()), self._mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             pass_fds=self._holding,
             process_group=0,
         )
+        if self._mark:
+            os.environ[_MARK] = self._mark
 
     @property
     def alive(self) -> bool:
@@ -51,6 +57,8 @@ class ProcessReaper:
 
     def close(self) -> None:
         """Kill all that was spawned."""
+        if self._mark:
+            os.environ.pop(_MARK, None)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.communicate()
@@ -76,25 +84,23 @@ def kill_tree(process: "subprocess.Popen[bytes]") -> None:
                 time.sleep(0.005)
 
 
-def _reap(parent: int, every_descendant: bool) -> None:
+def _reap(parent: int, mark: str) -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    descendants = []
     try:
         # The pipe closes with the parent, unless a fork of the parent still holds it.
         while not select.select([0], [], [], _POLL_SECONDS)[0] and os.getppid() == parent:
-            if every_descendant:
-                import psutil
+            continue
+        if mark:
+            import psutil
 
-                seen = psutil.Process(parent).children(recursive=True)
-                if os.getppid() == parent:
-                    descendants = [each for each in seen if each.pid != os.getpid()]
+            for process in psutil.process_iter():
+                with suppress(psutil.Error):
+                    if process.environ().get(_MARK) == mark:
+                        process.kill()
     finally:
-        for descendant in descendants:
-            with suppress(Exception):
-                descendant.kill()
         os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    _reap(int(sys.argv[1]), sys.argv[2] == "1")
+    _reap(int(sys.argv[1]), sys.argv[2])

@@ -13,7 +13,7 @@ async def main() -> None:
     tls, settings, devices = security(Path("tls")), Settings(), gpus.find()
     cpus = machine.cpu_processes(settings.workers, devices)
     async with (
-        machine.scheduler("127.0.0.1", 0, tls) as scheduler,
+        machine.scheduler("127.0.0.1", 0, tls, one_worker=not devices) as scheduler,
         machine.workers(scheduler.address, tls, cpus, devices, settings.worker_memory),
     ):
         with atomic_write(Path("scheduler").absolute()) as draft:
