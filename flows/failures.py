@@ -12,7 +12,6 @@ from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.tasks.core.errors import DamagedError, InputError
 
 LOG = "logs/errors.log"
-_LOG_BYTES = 5_000_000
 _FRAME = re.compile(r'^  File ".*", line \d+, in .*\n', re.MULTILINE)
 
 
@@ -60,8 +59,6 @@ def log_error(home: Path, error: Exception) -> str:
         return pointer
     with suppress(OSError):
         log.parent.mkdir(exist_ok=True)
-        if log.exists() and log.stat().st_size > _LOG_BYTES:
-            log.replace(log.with_suffix(".old"))
         with open(log, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC\n{''.join(_frames(error))}\n")
         error.add_note(pointer)

@@ -1,5 +1,6 @@
 """What `serve` looks after between runs, so that no night ends without scores or an alert."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,15 +16,19 @@ from thyroflow.flows.orchestration.schedule import due_since, previous_time, tim
 from thyroflow.flows.orchestration.stale_runs import skip_missed_runs
 from thyroflow.flows.steps.alerting import overdue_runs, send_alerts
 from thyroflow.flows.steps.monitoring import ACTIVITY, KILLED, record_failure, record_killed_runs
+from thyroflow.flows.steps.retention import remove_old_reports
 from thyroflow.flows.terminal import say
 from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.maintenance import logs
 from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
 from thyroflow.registry.orm import now
 from thyroflow.registry.runs import RunKind, failed_since
 from thyroflow.registry.study_events import is_retired
 
 _RESEND_SECONDS = 300
+_QUIET_SECONDS = 19
+_TIDY_SECONDS = 3600
 _START_UP = timedelta(seconds=10)
 """After a scheduled time, by when Prefect has its run if it is ever to have one."""
 _UNRECORDED = (
@@ -121,17 +126,41 @@ class Watch:
             send_alerts(self.context)
 
 
-def look(deployments: Deployments, watches: Sequence[Watch]) -> None:
-    """A service that fails one check is no reason to leave out the others, or to stop."""
-    with tolerating_outages():
-        for run in deployments.ended_runs():
-            say(_ending(run))
-            for watch in watches:
-                watch.check_end(run)
-    for watch in watches:
-        for check in (watch.check_runs, watch.check_schedules, watch.check_alerts):
-            with tolerating_outages():
-                check()
+@dataclass
+class Rounds:
+    """Called every few seconds. Prefect and the ledger are asked less often while nothing runs."""
+
+    deployments: Deployments
+    watches: Sequence[Watch]
+    _ran: float = field(default_factory=time.monotonic)
+    _asked: float = -math.inf
+    _tidied: float = -math.inf
+
+    def __call__(self) -> None:
+        moment = time.monotonic()
+        if any(attempts(watch.context.home, watch.context.name) for watch in self.watches):
+            self._ran = moment
+        if moment - self._ran < _QUIET_SECONDS or moment - self._asked > _QUIET_SECONDS:
+            self._asked = moment
+            self._look()
+        if moment - self._tidied > _TIDY_SECONDS:
+            self._tidied = moment
+            for watch in self.watches:
+                with tolerating_outages():
+                    logs.trim(watch.context.home)
+                    remove_old_reports(watch.context)
+
+    def _look(self) -> None:
+        """A service that fails one check is no reason to leave out the others, or to stop."""
+        with tolerating_outages():
+            for run in self.deployments.ended_runs():
+                say(_ending(run))
+                for watch in self.watches:
+                    watch.check_end(run)
+        for watch in self.watches:
+            for check in (watch.check_runs, watch.check_schedules, watch.check_alerts):
+                with tolerating_outages():
+                    check()
 
 
 def _ending(run: FlowRun) -> str:

@@ -69,6 +69,8 @@ class Settings(BaseSettings):
     """The most that one worker process may hold. By default 80% of the machine's memory."""
     case_seconds: PositiveFloat = 1800
     """The longest that one case, or one part of a slide, may run."""
+    keep_days: Annotated[int, Field(ge=1, le=36_500)] = 90
+    """How long Prefect's runs, logs, and the reports of versions that never served are kept."""
     alert_urls: list[Annotated[SecretStr, AfterValidator(addresses.receiver)]] = []
     heartbeat_url: _Heartbeat | None = None
     """For the whole home."""

@@ -1,14 +1,16 @@
-"""Free the cache of what is old and that no score refers to."""
+"""Free the home of what is old and that no score or decision refers to."""
 
 import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from thyroflow.flows.context import Location, open_home
+from thyroflow.flows.context import Location, StudyContext, open_home
 from thyroflow.flows.results import Result
 from thyroflow.flows.steps.feature_cache import PREFIX, case_key_of
+from thyroflow.flows.steps.retention import remove_old_reports
 from thyroflow.flows.steps.tables import SCRATCH
+from thyroflow.infra.maintenance import logs
 from thyroflow.infra.storage import Entry
 from thyroflow.registry.ledger import Ledger
 from thyroflow.registry.scores import cache_keys
@@ -24,6 +26,9 @@ def prune(days: float = 30, *, home: Location | None = None) -> Pruned:
     """Remove from the cache what is older than `days` and that no score refers to."""
     opened = open_home(home)
     opened.use_reserve()
+    logs.trim(opened)
+    for context in StudyContext.all(opened):
+        remove_old_reports(context)
     cache = opened.cache
     # Only thyroflow's own prefixes: the cache may be a folder that holds other things too.
     prefixes = PREFIX, "digests/", "checkpoints/", SCRATCH

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
 from thyroflow.flows.commands.status import HomeStatus, home_status
@@ -38,7 +37,7 @@ def serve(
     _require_known_heartbeats(opened)
     with running(opened, (), say, serving=True) as services, services.prefect():
         from thyroflow.flows.orchestration.deployments import Deployments
-        from thyroflow.flows.watch import look
+        from thyroflow.flows.watch import Rounds
 
         with services.mlflow() as mlflow:
             for context in contexts:
@@ -54,7 +53,7 @@ def serve(
         served = tuple(study for study in status.studies if study.study in names)
         ready(status.model_copy(update={"studies": served, "unreadable": ()}))
         try:
-            deployments.run(partial(look, deployments, watches))
+            deployments.run(Rounds(deployments, watches))
         except Exception as error:
             stopped = f"No study is scored until it is started again. {public_cause(error)}"
             alerts.send(opened.settings, "thyroflow: serve has stopped", stopped)

@@ -13,6 +13,7 @@ from thyroflow.infra.errors import ServiceError, SettingsError
 from thyroflow.infra.execution.certificates import issue_certificates
 from thyroflow.infra.execution.reaper import ProcessReaper, kill_tree
 from thyroflow.infra.home import Home
+from thyroflow.infra.maintenance import logs
 from thyroflow.infra.maintenance.upgrades import refuse_newer_store
 from thyroflow.infra.services import console
 from thyroflow.infra.services.endpoints import Endpoints
@@ -30,7 +31,6 @@ _USUAL_PORTS = {"prefect": 4200, "mlflow": 5000, "console": 4300}
 _PROGRAMS = {name: f"thyroflow.infra.services.servers.{name}" for name in TITLES} | {
     "console": "thyroflow.flows.console"
 }
-_LOG_BYTES = 5_000_000
 _FOREIGN = ("PREFECT_", "MLFLOW_", "_MLFLOW_", "DASK_", "OTEL_")
 
 
@@ -41,6 +41,7 @@ class Launcher:
         self._serving = serving
         mirror.evict(home.path)
         sweep(home.path)
+        logs.trim(home)
         home.require_space()
         home.keep_reserve()
         self._reaper = ProcessReaper([lock], every_descendant=serving)
@@ -52,6 +53,7 @@ class Launcher:
         with self._listen(name) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             variables = {"THYROFLOW_SIGN_IN": self._credentials, "THYROFLOW_OWN_URL": url}
+            variables["THYROFLOW_KEEP_DAYS"] = str(self._home.settings.keep_days)
             if self._home.settings.artifacts:
                 variables["THYROFLOW_ARTIFACTS"] = self._home.settings.artifacts
             self._spawn(name, self._home.folder(name), variables, [listener.fileno()])
@@ -128,8 +130,6 @@ class Launcher:
     ) -> None:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_FOREIGN)}
         log = self._home.folder("logs") / f"{name}.log"
-        if log.exists() and log.stat().st_size > _LOG_BYTES:
-            log.replace(log.with_suffix(".old"))
         with reporting_full_disk(), ExitStack() as files:
             output = 2 if verbose() else files.enter_context(log.open("ab")).fileno()
             self._processes[name] = self._reaper.spawn(

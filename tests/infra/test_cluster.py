@@ -11,7 +11,7 @@ from tests.infra import chores
 from tests.infra.processes import alive, descendants, eventually
 from tests.infra.team import ROOT
 from thyroflow.infra.errors import ServiceError
-from thyroflow.infra.execution import Cluster, WorkerFailure, gpus
+from thyroflow.infra.execution import Cluster, WorkerFailure, gpus, pool
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 
@@ -240,3 +240,21 @@ def test_a_cluster_that_dies_is_an_error_and_takes_its_processes_along(tmp_path,
             services.check()
         eventually(lambda: not alive(processes), 10)
     assert not caplog.records
+
+
+def test_idle_processes_leave_and_come_back_for_work(tmp_path, monkeypatch):
+    monkeypatch.setenv("THYROFLOW_IMPORT_PATH", str(ROOT))
+    monkeypatch.setattr(pool, "IDLE_SECONDS", 1)
+    with (
+        LocalCluster(
+            n_workers=1,
+            processes=False,
+            protocol="tcp",
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+        ) as local,
+        closing(Cluster(local.scheduler_address, tmp_path, print)) as cluster,
+    ):
+        (first,) = cluster.map(chores.pid, None, [0])
+        eventually(lambda: not psutil.pid_exists(first))
+        assert cluster.map(operator.add, 1, [2]) == [3]

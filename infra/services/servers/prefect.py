@@ -11,9 +11,27 @@ from thyroflow.infra import private_api
 from thyroflow.infra.maintenance.upgrades import upgrade_store
 from thyroflow.infra.services.servers import web
 
+_LOOP_SECONDS = {
+    "SCHEDULER_RECENT_DEPLOYMENTS": 30,
+    "LATE_RUNS": 60,
+    "FOREMAN": 60,
+    "CANCELLATION_CLEANUP": 300,
+    "CLEANUP_RECONCILER": 300,
+    "PAUSE_EXPIRATIONS": 300,
+    "REPOSSESSOR": 300,
+}
+"""Prefect's defaults, of 5 to 20, are for thousands of runs a day."""
+
 
 def main(serving: bool) -> None:
     os.environ.update(
+        {
+            f"PREFECT_SERVER_SERVICES_{name}_LOOP_SECONDS": str(s)
+            for name, s in _LOOP_SECONDS.items()
+        },
+        PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY="PT1M",
+        PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED="events,flow_runs,orphans",
+        PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD=f"P{os.environ['THYROFLOW_KEEP_DAYS']}D",
         PREFECT_HOME=str(Path.cwd()),
         PREFECT_PROFILES_PATH=str(Path.cwd() / "profiles.toml"),
         PREFECT_SERVER_API_AUTH_STRING=os.environ.pop("THYROFLOW_SIGN_IN"),
