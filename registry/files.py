@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -39,6 +39,11 @@ def locate_files(extractor: Extractor, case: Case) -> CaseFiles:
     for _, *companions in locations.values():
         stamps |= {location: storage.stat(location) for location in companions}
     return CaseFiles(locations, stamps, case.numbers, case.texts)
+
+
+@_rejecting_archived()
+def companions_of(extractor: Extractor, locations: Iterable[str]) -> set[str]:
+    return {each for location in locations for each in _companions(extractor, location)}
 
 
 @_rejecting_archived()

@@ -10,6 +10,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 from thyroflow.registry.alerts import AlertKind, AlertRecord
 from thyroflow.registry.folders import DeliveredBefore
 from thyroflow.registry.identity import IdentityKey
+from thyroflow.registry.inbox_rows import InboxTableRecord, erase_rows
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.linkage import erase_patient, identities_behind
 from thyroflow.registry.orm import StudyRow
@@ -21,7 +22,6 @@ from thyroflow.registry.reviews import forget_in_console
 from thyroflow.registry.runs import RunRecord
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.scores import Channel, ScoreRecord
-from thyroflow.registry.snapshots import InboxTableRecord
 from thyroflow.registry.splits import SplitRecord
 from thyroflow.registry.study_events import EventKind, Patients, StudyEvent
 from thyroflow.registry.versions import CohortSetAside, TrainedKey, VerdictRecord, all_verdicts
@@ -137,14 +137,10 @@ def _erase_from_verdicts(tx: StudyTransaction, patient: Patients, traces: Traces
 
 
 def _erase_from_inbox_tables(tx: StudyTransaction, patient: Patients, traces: Traces) -> None:
-    for table in tx.rows(InboxTableRecord):
-        if theirs := [row for row in table.rows if row[1] in patient]:
-            table.rows = [row for row in table.rows if row not in theirs]
-            # Without a stamp it is read again, which lists the files of the others.
-            table.locations, table.stamp = [], ""
-            traces.inbox_tables.add(table.source)
-        for row in theirs:
-            traces.add(row[-1])
+    records, tables = erase_rows(tx, patient)
+    traces.inbox_tables |= tables
+    for record in records:
+        traces.add(record)
 
 
 def _erase_from_text(tx: StudyTransaction, ids: Collection[str]) -> None:

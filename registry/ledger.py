@@ -51,10 +51,27 @@ class StudyTransaction:
     def among(
         self, query: sa.Select[Any], column: InstrumentedAttribute[Any], keys: Collection[Any]
     ) -> Iterator[Any]:
-        """The query's results for any number of keys; databases take only so many at once."""
+        """The query's results for any number of keys."""
+        for batch in self.batches(keys):
+            yield from self.session.scalars(query.where(column.in_(batch)))
+
+    def tuples_among(
+        self,
+        query: sa.Select[*tuple[Any, ...]],
+        column: InstrumentedAttribute[Any],
+        keys: Collection[Any],
+    ) -> Iterator[Any]:
+        """Like `among`, for a query of several columns."""
+        prepared = query.where(column.in_(sa.bindparam("keys", expanding=True)))
+        for batch in self.batches(keys):
+            yield from self.session.connection().execute(prepared, {"keys": batch}).all()
+
+    @staticmethod
+    def batches(keys: Collection[Any]) -> Iterator[list[Any]]:
+        """Databases take only so many keys at once."""
         remaining = iter(sorted(keys))
         while batch := list(islice(remaining, _KEYS_PER_QUERY)):
-            yield from self.session.scalars(query.where(column.in_(batch)))
+            yield batch
 
     def add(self, row: Row) -> Row:
         row.study = self.study

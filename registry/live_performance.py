@@ -6,15 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, mapped_column
 
+from thyroflow.infra.release import RELEASE
 from thyroflow.registry.identity import Identity, link, linked_to
 from thyroflow.registry.ledger import StudyTransaction
-from thyroflow.registry.linkage import identities_behind
-from thyroflow.registry.outcomes import diagnosed_scores, outcomes_for
+from thyroflow.registry.linkage import SplitCase, identities_behind
+from thyroflow.registry.orm import Json, StudyRow
+from thyroflow.registry.outcomes import Diagnosis, diagnosed_scores, outcomes_for
 from thyroflow.registry.scores import ScoreRecord
 from thyroflow.registry.versions import all_verdicts, find_version, trained_on
 from thyroflow.tasks.core.dataset import Bools, Floats, Ints
+from thyroflow.tasks.core.fingerprint import fingerprint
 from thyroflow.tasks.evaluation.estimate import Estimate
+from thyroflow.tasks.evaluation.live import Live
 from thyroflow.tasks.evaluation.verdict import Verdict
 from thyroflow.tasks.scoring.score import Status
 
@@ -29,6 +35,36 @@ class DiagnosedCases:
     risk: Floats
     call: Bools
     patients: Ints
+
+
+class LiveRecord(StudyRow):
+    """The champion's live performance, so that a night without news of it need not work it out."""
+
+    __tablename__ = "live_performance"
+    __table_args__ = (sa.PrimaryKeyConstraint("study"),)
+    basis: Mapped[str]
+    live: Mapped[Live | None] = mapped_column(Json(Live | None))
+
+
+def live_basis(tx: StudyTransaction, champion: int | None) -> str:
+    """Changes with whatever the champion's live performance depends on."""
+    diagnosed = tx.select(Diagnosis).with_only_columns(Diagnosis.case_id)
+    scores = tx.select(ScoreRecord, ScoreRecord.case_id.in_(diagnosed))
+    queries = [
+        tx.select(Diagnosis).with_only_columns(sa.func.count(), sa.func.max(Diagnosis.at)),
+        scores.with_only_columns(sa.func.count(), sa.func.max(ScoreRecord.id)),
+        tx.select(SplitCase).with_only_columns(sa.func.count(SplitCase.digest)),
+    ]
+    return fingerprint(RELEASE, champion, [str(tx.session.execute(q).one()) for q in queries])
+
+
+def recorded_live(tx: StudyTransaction, basis: str) -> LiveRecord | None:
+    return tx.last(LiveRecord, LiveRecord.basis == basis)
+
+
+def record_live(tx: StudyTransaction, basis: str, live: Live | None) -> None:
+    tx.delete(LiveRecord)
+    tx.add_all(LiveRecord, [{"basis": basis, "live": live}])
 
 
 def diagnosed_by_version(tx: StudyTransaction) -> dict[int, DiagnosedCases]:

@@ -66,3 +66,16 @@ def scores_to_replace(tx: StudyTransaction, withdrawn: Collection[int]) -> list[
     histories = score_histories(tx, set(tx.among(query, ScoreRecord.version, withdrawn)))
     rows = [row for history in histories.values() if (row := history.to_replace(withdrawn))]
     return sorted(rows, key=lambda row: row.id)
+
+
+def cases_without_risk(tx: StudyTransaction) -> set[str]:
+    """The IDs of the cases whose latest row in the outbox has none."""
+    inbox = ScoreRecord.channel == Channel.INBOX
+    query = tx.select(ScoreRecord, inbox, ScoreRecord.status != Status.SCORED)
+    once = set(tx.session.scalars(query.with_only_columns(ScoreRecord.case_id)))
+    return {
+        case_id
+        for case_id, history in score_histories(tx, once).items()
+        for patient in {row.patient_id for row in history.rows}
+        if any(row.status is not Status.SCORED for row in history.delivered(patient)[-1:])
+    }

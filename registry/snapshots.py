@@ -1,24 +1,18 @@
 """The inputs that a table gave for a case, and whether they have changed."""
 
 import posixpath
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
-from sqlalchemy import PrimaryKeyConstraint
-from sqlalchemy.orm import Mapped, mapped_column
-
-from thyroflow.registry.ledger import StudyTransaction
-from thyroflow.registry.orm import Json, StudyRow
 from thyroflow.registry.records import CaseRecord
 from thyroflow.registry.scores import ScoreRecord
 from thyroflow.tasks.core.text import folded
 from thyroflow.tasks.tables.cells import is_blank
 from thyroflow.tasks.tables.labels import label_key
+from thyroflow.tasks.tables.quantities import quantity
 
 CaseKey = tuple[str, str]
 """A case's ID and its patient's, since a table may reuse a case ID for another patient."""
-_StoredRow = tuple[str, str, float, int, dict[str, str], CaseRecord]
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,15 @@ class InputSnapshot:
             self._repeats(earlier, name) for name in {*self.inputs, *earlier.inputs}
         )
 
+    def repeats_cells(self, earlier: Self) -> bool:
+        """Whether the row is as it was, whatever has become of the files that it names."""
+        return self._with_paths().repeats(earlier._with_paths())
+
+    def _with_paths(self) -> Self:
+        paths = {name: self.record.cells.get(name, "") for name in self.record.digests}
+        inputs = {name: paths.get(name, cell) for name, cell in self.inputs.items()}
+        return replace(self, inputs=inputs, record=replace(self.record, digests={}))
+
     def _repeats(self, earlier: Self, name: str) -> bool:
         now, then = self.record, earlier.record
         both_read = name in self.inputs and name in earlier.inputs
@@ -55,42 +58,17 @@ class InputSnapshot:
             return self.inputs[name] == earlier.inputs[name]
         if both_read or (name in now.cells and name in then.cells):
             # Each version has its own spelling of the categories that it reads.
-            return _key(now.cells.get(name, "")) == _key(then.cells.get(name, ""))
+            return _same(now.cells.get(name, ""), then.cells.get(name, ""))
         return True
+
+
+def _same(one: str, other: str) -> bool:
+    """Only a version that reads a column as numbers takes the units off its cells."""
+    first, second = quantity(one), quantity(other)
+    if first and second and bool(first.unit) != bool(second.unit):
+        return (first.bound, first.number.value) == (second.bound, second.number.value)
+    return _key(one) == _key(other)
 
 
 def _key(cell: str) -> str:
     return "" if is_blank(cell) else label_key(cell)
-
-
-class InboxTableRecord(StudyRow):
-    __tablename__ = "inbox_tables"
-    __table_args__ = (PrimaryKeyConstraint("study", "source"),)
-    source: Mapped[str]
-    rows: Mapped[list[_StoredRow]] = mapped_column("said", Json(list[_StoredRow]), deferred=True)
-    locations: Mapped[list[str]] = mapped_column(Json)
-    """Of its cases' files."""
-    stamp: Mapped[str]
-    """While it holds, the table is not read again. Empty if any of its cases waits."""
-
-
-def known_tables(tx: StudyTransaction) -> dict[str, InboxTableRecord]:
-    return {table.source: table for table in tx.rows(InboxTableRecord)}
-
-
-def table_snapshots(tx: StudyTransaction, source: str) -> dict[CaseKey, InputSnapshot]:
-    """A table's rows as they were last seen, also those that were not scored."""
-    table = tx.last(InboxTableRecord, InboxTableRecord.source == source)
-    return {row[:2]: InputSnapshot(source, *row[2:]) for row in (table.rows if table else ())}
-
-
-def save_table(
-    tx: StudyTransaction,
-    source: str,
-    snapshots: Mapping[CaseKey, InputSnapshot],
-    locations: list[str],
-    stamp: str,
-) -> None:
-    rows = [(*key, s.saved, s.version, s.inputs, s.record) for key, s in snapshots.items()]
-    tx.delete(InboxTableRecord, InboxTableRecord.source == source)
-    tx.add(InboxTableRecord(source=source, rows=rows, locations=locations, stamp=stamp))

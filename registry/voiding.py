@@ -4,13 +4,13 @@ from dataclasses import fields
 from typing import Any
 
 from thyroflow.registry.actor import Actor
+from thyroflow.registry.inbox_rows import InboxTableRecord
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.orm import now
 from thyroflow.registry.outcomes import Diagnosis
 from thyroflow.registry.runs import RunKind, RunRecord, add_run
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.scores import ScoreRecord
-from thyroflow.registry.snapshots import InboxTableRecord
 from thyroflow.registry.study_events import EventKind, StudyEvent, add_event
 from thyroflow.tasks.core.errors import InputError, ReasonCode
 from thyroflow.tasks.scoring.score import Status
@@ -57,7 +57,7 @@ def void_case(tx: StudyTransaction, case_id: str, actor: Actor, reason: str) -> 
     outcomes = len(tx.rows(Diagnosis, Diagnosis.case_id == case_id))
     tx.delete(Diagnosis, Diagnosis.case_id == case_id)
     # A row with the right patient may have been rejected for using this ID.
-    tx.update(InboxTableRecord, stamp="")
+    tx.update(InboxTableRecord, version=None)
     add_event(
         tx, StudyEvent(kind=EventKind.VOIDED, subject=case_id, reason=reason, user=actor.name)
     )

@@ -14,7 +14,13 @@ from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
 from thyroflow.registry import models
 from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
-from thyroflow.registry.live_performance import diagnosed_by_version, validated_auc
+from thyroflow.registry.live_performance import (
+    diagnosed_by_version,
+    live_basis,
+    record_live,
+    recorded_live,
+    validated_auc,
+)
 from thyroflow.registry.orm import now
 from thyroflow.registry.promotion import PromotionHistory
 from thyroflow.registry.runs import RunKind, RunRecord, add_run
@@ -33,22 +39,37 @@ def publish(run: RunContext, *, heartbeat: bool = False) -> None:
     models.mirror(run.mlflow, run.ledger, run.name)
     if heartbeat:
         _beat(run)
-    refresh_monitoring(run)
+    with run.read() as tx:
+        champion = PromotionHistory.of(tx).champion
+        known = recorded_live(tx, live_basis(tx, champion))
+    if known:
+        _update_alerts(run, champion, known.live)
+    else:
+        refresh_monitoring(run)
 
 
 def refresh_monitoring(context: StudyContext) -> dict[int, Live]:
     """Returns each version's live performance."""
     with context.read() as tx:
-        cases, champion = diagnosed_by_version(tx), PromotionHistory.of(tx).champion
+        champion = PromotionHistory.of(tx).champion
+        # The basis first: if the ledger changes in between, the record is then out of date.
+        basis, cases = live_basis(tx, champion), diagnosed_by_version(tx)
     live = {n: live_performance(c.outcome, c.risk, c.call, c.patients) for n, c in cases.items()}
+    own = None if champion is None else live.get(champion)
+    with context.write() as tx:
+        record_live(tx, basis, own)
+    _update_alerts(context, champion, own)
+    return live
+
+
+def _update_alerts(context: StudyContext, champion: int | None, live: Live | None) -> None:
     study = context.study
     with context.write() as tx:
         fallen = None
-        if champion is not None and champion in live:
-            fallen = has_fallen(live[champion], validated_auc(tx, champion), study.gate)
+        if champion is not None and live:
+            fallen = has_fallen(live, validated_auc(tx, champion), study.gate)
         update_alerts(tx, study, fallen)
     send_alerts(context)
-    return live
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from thyroflow.flows.steps.intake.inbox import InboxScan
 from thyroflow.flows.steps.intake.plan import ScoringPlan
 from thyroflow.flows.steps.scoring import Scored
 from thyroflow.registry.alerts import AlertKind, set_alerts
+from thyroflow.registry.inbox_rows import mark_tried, save_tables
 from thyroflow.registry.runs import RunKind, RunRecord, add_run, inbox_revision
 from thyroflow.registry.scores import Channel, add_scores
-from thyroflow.registry.snapshots import save_table
 from thyroflow.registry.study_events import forgotten
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.scoring.score import Score, count_by_status
@@ -50,13 +50,11 @@ def commit(run: RunContext, scan: InboxScan, plan: ScoringPlan, scored: Scored) 
         if codes[code]
     }
     scored = [(case, score) for case, score in scored if not score.waits]
-    unfinished = {case.origin.source for case in waiting}
+    tables = plan.seen_tables(scored, waiting, scan.marked)
     # A share that went during the run would have made its cases' files look missing.
     require_folders(run)
     with run.write() as tx:
-        gone = forgotten(tx)
-        read = [case for table in scan.tables for case in table.cases] + plan.cases
-        if inbox_revision(tx) != scan.revision or any(case.patient_id in gone for case in read):
+        if (inbox_revision(tx), forgotten(tx)) != (scan.revision, scan.gone):
             return None
         set_alerts(tx, AlertKind.WAITING, {code.value: text for code, text in stuck.items()})
         record = RunRecord(
@@ -70,9 +68,8 @@ def commit(run: RunContext, scan: InboxScan, plan: ScoringPlan, scored: Scored) 
             **count_by_status(score for _, score in scored),
         )
         add_scores(tx, add_run(tx, record), version.number, Channel.INBOX, scored, version.inputs)
-        for table in scan.tables:
-            stamp = "" if table.source in unfinished else table.finished
-            save_table(tx, table.source, table.snapshots, table.locations, stamp)
+        save_tables(tx, tables, version.number)
+        mark_tried(tx, scan.spared, version.number)
     withdrawn = {row.case_id for row in plan.withdrawn}
     replacements = [score for _, score in scored if score.case_id in withdrawn]
     return InboxRun(

@@ -2,61 +2,95 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from thyroflow.flows.context import StudyContext
 from thyroflow.flows.orchestration.stages import log, stage
+from thyroflow.flows.steps.intake.sources import Staged, StagedTable
+from thyroflow.flows.steps.intake.unchanged import Memory, Repeat
 from thyroflow.flows.steps.scoring import LoadedVersion
 from thyroflow.infra import storage
 from thyroflow.infra.storage import Stamp
+from thyroflow.registry.inbox_rows import Tags
 from thyroflow.registry.runs import inbox_revision
-from thyroflow.registry.snapshots import CaseKey, InputSnapshot, known_tables, table_snapshots
+from thyroflow.registry.study_events import Patients, forgotten
 from thyroflow.tasks.core.case import Case, FileStamp
-from thyroflow.tasks.core.errors import CaseError, InputError, ReasonCode, printable
-from thyroflow.tasks.core.fingerprint import fingerprint
+from thyroflow.tasks.core.errors import InputError, ReasonCode, printable
 from thyroflow.tasks.study.schedule_spec import Schedule
-from thyroflow.tasks.tables.cases import read_cases
-from thyroflow.tasks.tables.paths import Locator
+from thyroflow.tasks.tables.cases import read_cases, without_collection
 from thyroflow.tasks.tables.table import TABLE_SUFFIXES
 
 # Workbooks that cannot be read are taken up too, so that they are reported and not overlooked.
 _SUFFIXES = (*TABLE_SUFFIXES, ".xls", ".ods")
 _UNMOUNTED = "Its folder in data_roots is empty, as a share is when it is not mounted."
+_NOTHING_STAGED = Staged()
+
+
+@dataclass(frozen=True)
+class InboxRow:
+    case: Case
+    """With its files' digests."""
+    mark: int
+    files: Tags
 
 
 @dataclass(frozen=True)
 class InboxTable:
     source: str
     stamp: Stamp
-    cases: Sequence[Case]
-    snapshots: dict[CaseKey, InputSnapshot]
-    """Its rows as they were last seen."""
-    locations: list[str]
-    """Of its cases' files."""
+    rows: Sequence[InboxRow]
+    """Those that may be news."""
+    unchanged: dict[int, float]
+    """The others, by their numbers in the ledger, with the times at which they last changed."""
+    before: dict[int, float]
+    """Likewise the rows that it had before."""
     finished: str
-    """While this stamp holds, the table is not read again. Empty if any of its cases waits."""
+    """While this stamp holds, reading it gives the same rows. Empty if any of its cases waits."""
 
 
 @dataclass
 class InboxScan:
     revision: int
     """Of the ledger's inbox scores, when the scan began."""
+    gone: Patients
+    """Those who had been forgotten by then."""
+    marked: Collection[str] = ()
+    """The columns that the rows' marks cover."""
     tables: list[InboxTable] = field(default_factory=list)
-    """Those that are new or changed, in the order in which they were saved."""
+    """Those that were read, in the order in which they were saved."""
+    spared: list[str] = field(default_factory=list)
+    """Those in which a new champion has nothing to do."""
     broken: list[tuple[str, str]] = field(default_factory=list)
     """Each table or folder with its fault."""
     waiting: int = 0
     forgotten: int = 0
 
 
+@dataclass(frozen=True)
+class _Read:
+    """A table's rows, each with what the ledger has of it if it is unchanged."""
+
+    source: str
+    stamp: Stamp
+    staged: bool
+    before: dict[int, float]
+    rows: list[tuple[Case, int, Repeat | None]]
+
+
 @stage("read the inbox")
-def scan_inbox(context: StudyContext, version: LoadedVersion, *, everything: bool) -> InboxScan:
-    """Read the tables that are new or changed, or with `everything` all of them."""
-    scan = _Inbox(context, version).scan(everything)
+def scan_inbox(
+    context: StudyContext,
+    version: LoadedVersion,
+    *,
+    everything: bool,
+    staged: Staged = _NOTHING_STAGED,
+) -> InboxScan:
+    """Find the rows that are new or changed, or with `everything` all of them."""
+    with without_collection():
+        scan = _Inbox(context, version, everything).scan(staged)
     log(f"{len(scan.tables):,} tables read, {len(scan.broken):,} broken, {scan.waiting:,} waiting.")
     return scan
 
@@ -71,53 +105,79 @@ def within_roots(schedule: Schedule, location: str) -> bool:
 
 
 class _Inbox:
-    def __init__(self, context: StudyContext, version: LoadedVersion) -> None:
-        self._context, self._version, self._schedule = context, version, context.study.schedule
+    def __init__(self, context: StudyContext, version: LoadedVersion, everything: bool) -> None:
+        self._version, self._schedule = version, context.study.schedule
+        with context.read() as tx:
+            self._found = InboxScan(inbox_revision(tx), forgotten(tx))
+        self._memory = Memory(context, version, everything)
 
-    def scan(self, everything: bool) -> InboxScan:
-        with self._context.read() as tx:
-            found, finished = InboxScan(inbox_revision(tx)), {} if everything else known_tables(tx)
-        for table, stamp in self._tables(found):
-            source = self._source(table)
-            before = finished.get(source)
-            if before and before.stamp == self._stamp(stamp, _stamps_now(before.locations)):
-                continue
-            if self._settled(stamp):
-                self._read(table, source, stamp, found)
-            else:
-                found.waiting += 1
+    def scan(self, staged: Staged) -> InboxScan:
+        found = self._found
+        found.marked = set(self._memory.columns)
+        found.waiting, found.broken = staged.waiting, list(staged.broken)
+        tables: list[tuple[str, Stamp, Path | StagedTable]] = [
+            *((self._source(p), s, p) for p, s in self._tables() if p not in staged.not_cases),
+            *((table.source, table.stamp, table) for table in staged.tables),
+        ]
+        tables.sort(key=lambda each: each[1].saved)
+        wanted, found.spared = self._memory.choose({name: stamp for name, stamp, _ in tables})
+        read = [each for table in tables if table[0] in wanted and (each := self._read(*table))]
+        # What a row means depends on its case's other rows and, without IDs, on its patient's.
+        news = [case for table in read for case, _, repeat in table.rows if repeat is None]
+        cases = self._memory.due | {case.case_id for case in news}
+        patients = {case.patient_id for case in news if case.unnamed}
+        found.tables = [self._identified(table, cases, patients) for table in read]
         return found
 
-    def _read(self, table: Path, source: str, stamp: Stamp, found: InboxScan) -> None:
-        try:
-            cases = read_cases(
-                table, self._version.schema, self._version.scorer.extractor, outcome=False
-            )
-        except InputError as error:
-            found.broken.append((source, str(error)))
-            return
-        if storage.stat(table) != stamp:
-            found.waiting += 1
-            return
-        remembered = self._context.remembered(cases)
-        found.forgotten += len(cases) - len(remembered)
+    def _read(self, source: str, stamp: Stamp, table: Path | StagedTable) -> _Read | None:
+        staged = isinstance(table, StagedTable)
+        cases = table.cases if isinstance(table, StagedTable) else self._cases(table, stamp)
+        if cases is None:
+            return None
+        gone = self._found.gone
+        remembered = [c for c in cases if c.patient_id not in gone] if gone.digests else cases
+        self._found.forgotten += len(cases) - len(remembered)
         if cases and not remembered:
             # Not even its name is kept, which may well be the patient's.
-            return
-        located = [self._locate(case) for case in remembered]
-        stamps: dict[str, FileStamp | None] = {}
-        ready = []
-        for case in located:
-            own = case.located.stamps if case.located else _stamps_now(self._allowed(case))
-            stamps |= own
-            if all(self._settled(each) for each in own.values()):
-                ready.append(case)
-        found.waiting += len(located) - len(ready)
-        finished = self._stamp(stamp, stamps) if len(ready) == len(located) else ""
-        with self._context.read() as tx:
-            snapshots = table_snapshots(tx, source)
-        digested = self._version.extraction.digest(ready)
-        found.tables.append(InboxTable(source, stamp, digested, snapshots, list(stamps), finished))
+            return None
+        before = self._memory.rows_of(source)
+        return _Read(source, stamp, staged, before, self._memory.compare(remembered, before, stamp))
+
+    def _cases(self, table: Path, stamp: Stamp) -> Sequence[Case] | None:
+        if self._settled(stamp):
+            schema, extractor = self._version.schema, self._version.scorer.extractor
+            try:
+                cases = read_cases(table, schema, extractor, outcome=False)
+            except InputError as error:
+                self._found.broken.append((self._source(table), str(error)))
+                return None
+            if storage.stat(table) == stamp:
+                return cases
+        self._found.waiting += 1
+        return None
+
+    def _identified(
+        self, table: _Read, cases: Collection[str], patients: Collection[str]
+    ) -> InboxTable:
+        """Locate and digest the files of the rows that may be news."""
+        extraction, rows, unchanged, waiting = self._version.extraction, [], {}, 0
+        for case, mark, repeat in table.rows:
+            if repeat and case.case_id not in cases and case.patient_id not in patients:
+                unchanged[repeat[0]] = repeat[1]
+                continue
+            found = extraction.locate(case) if table.staged else self._locate(case)
+            places = case.files.values() if table.staged else self._allowed(case)
+            stamps = found.located.stamps if found.located else self._memory.stamps(places)
+            if table.staged or all(self._settled(each) for each in stamps.values()):
+                tags = {place: stamp.tag if stamp else None for place, stamp in stamps.items()}
+                rows.append(InboxRow(found, mark, tags))
+            else:
+                waiting += 1
+        self._found.waiting += waiting
+        digested = extraction.digest([row.case for row in rows])
+        rows = [replace(row, case=case) for row, case in zip(rows, digested, strict=True)]
+        finished = "" if waiting else self._memory.finished(table.stamp)
+        return InboxTable(table.source, table.stamp, rows, unchanged, table.before, finished)
 
     def _locate(self, case: Case) -> Case:
         # The table's own cells first, so that not even a header is read outside the roots.
@@ -135,8 +195,8 @@ class _Inbox:
         )
         return case.rejected(problem, ReasonCode.OUTSIDE_ROOTS)
 
-    def _allowed(self, case: Case) -> list[str]:
-        return [place for place in case.files.values() if self._within(place)]
+    def _allowed(self, case: Case) -> Iterable[str]:
+        return filter(self._within, case.files.values())
 
     def _within(self, location: str) -> bool:
         return within_roots(self._schedule, location)
@@ -149,11 +209,11 @@ class _Inbox:
     def _source(self, path: Path) -> str:
         return printable(path.relative_to(self._schedule.inbox).as_posix())
 
-    def _tables(self, found: InboxScan) -> list[tuple[Path, Stamp]]:
-        """What may hide a table is reported in `found`."""
+    def _tables(self) -> list[tuple[Path, Stamp]]:
+        """What may hide a table is reported as broken."""
 
         def report(path: Path, fault: str) -> None:
-            found.broken.append((self._source(path), f"{self._source(path)} {fault}"))
+            self._found.broken.append((self._source(path), f"{self._source(path)} {fault}"))
 
         def locked(error: OSError) -> None:
             report(Path(error.filename), f"cannot be opened: {error.strerror}.")
@@ -175,21 +235,6 @@ class _Inbox:
     def _settled(self, stamp: FileStamp | None) -> bool:
         seconds = self._schedule.settle_seconds
         return stamp is None or not seconds or time.time() - stamp.changed >= seconds
-
-    def _stamp(self, table: Stamp, files: Mapping[str, FileStamp | None]) -> str:
-        """Changes with the table, its files, the champion or the roots."""
-        tags = {place: stamp and stamp.tag for place, stamp in files.items()}
-        return fingerprint(table.tag, tags, self._version.number, self._schedule.data_roots)
-
-
-def _stamps_now(locations: Sequence[str]) -> dict[str, Stamp | None]:
-    stamps: dict[str, Stamp | None] = dict.fromkeys(locations)
-    locator = Locator(None)
-    for location in locations:
-        # A file that was missing may have arrived in another letter case.
-        with suppress(PermissionError, CaseError):
-            stamps[location] = storage.stat(location) or storage.stat(locator.locate(location))
-    return stamps
 
 
 def _is_table(name: str) -> bool:

@@ -7,6 +7,7 @@ For each row, from the oldest table on, where "latest" is the case's last delive
 | uses a case ID that is another patient's                        | rejected             |
 | is the first for its case                                       | scored               |
 | repeats the latest                                              | left                 |
+| repeats the latest's cells, and a file has changed              | scored               |
 | differs, and is in the latest's table or was saved after it     | scored               |
 | differs, is older, and was seen before                          | left                 |
 | differs, is older, and is new                                   | left, and reported   |
@@ -23,7 +24,7 @@ Then, for each case that was left:
 A voided row is left for as long as it is unchanged.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -32,26 +33,31 @@ from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.steps.intake.case_ids import GeneratedIds
 from thyroflow.flows.steps.intake.inbox import InboxScan, InboxTable
 from thyroflow.flows.steps.intake.redrawn import apply_redrawn_boxes
+from thyroflow.flows.steps.intake.unchanged import first_saved, withdrawn_scores
 from thyroflow.flows.steps.scoring import LoadedVersion, Scored
+from thyroflow.registry.inbox_rows import SeenRow, SeenTable, stored_rows
 from thyroflow.registry.ledger import StudyTransaction
-from thyroflow.registry.promotion import PromotionHistory
-from thyroflow.registry.runs import RunKind, good_inbox_runs, last_good_run
-from thyroflow.registry.score_history import ScoreHistory, score_histories, scores_to_replace
-from thyroflow.registry.scores import Channel, ScoreRecord, newest_score_id, rejected_since
+from thyroflow.registry.runs import good_inbox_runs
+from thyroflow.registry.score_history import ScoreHistory, score_histories
+from thyroflow.registry.scores import Channel, ScoreRecord, rejected_since
 from thyroflow.registry.snapshots import CaseKey, InputSnapshot
 from thyroflow.tasks.core.case import Case, Origin
 from thyroflow.tasks.core.errors import ReasonCode
-from thyroflow.tasks.scoring.score import Status
+from thyroflow.tasks.scoring.score import Score, Status
 
 _PASSING = {ReasonCode.WORKER_FAILURE: timedelta(days=14), ReasonCode.ARCHIVED: timedelta(days=365)}
 """The reasons that may go away while the case's files stay the same, and for how long to try."""
 _PROMPT_RETRIES = 3
+_OPEN = {*_PASSING, ReasonCode.TABLE_FAULT, ReasonCode.REUSED_CASE_ID}
+"""The reasons that depend on more than the row, its files and the champion."""
 
 
 @dataclass
 class ScoringPlan:
     version: LoadedVersion
     histories: Mapping[str, ScoreHistory]
+    stored: Mapping[CaseKey, Mapping[int, InputSnapshot]]
+    """The rows that any table has had for the cases in `histories`, by number."""
     withdrawn: Sequence[ScoreRecord]
     """The scores by withdrawn versions that this run replaces."""
     replaced: list[list[int | None]]
@@ -65,6 +71,7 @@ class ScoringPlan:
     _seen: dict[CaseKey, Case | None] = field(default_factory=dict)
     """Every case in the tables, with a row that has its latest inputs if one still does."""
     _owners: dict[str, str] = field(default_factory=dict)
+    _tables: list[SeenTable] = field(default_factory=list)
 
     @property
     def cases(self) -> list[Case]:
@@ -79,32 +86,69 @@ class ScoringPlan:
             or (score.status, score.reason) != (before.status, before.reason)
         ]
 
-    def add_table(self, table: InboxTable) -> None:
-        """Also brings `table.snapshots` up to date."""
-        standing = (case for case in table.cases if not self._is_voided(case))
-        for case in map(self._reject_reused_id, standing):
-            key = case.case_id, case.patient_id
-            own = table.snapshots.get(key)
-            # A table that is put back from a backup has changed now, whatever its date.
-            when = table.stamp.changed if own else min(table.stamp.saved, table.stamp.changed)
-            now = self.version.snapshot(case, table.source, when)
-            if unchanged := bool(own and now.repeats(own)):
-                now = replace(now, saved=table.snapshots[key].saved)
+    def add_table(self, table: InboxTable, cases: Sequence[Case]) -> None:
+        """`cases` are those of its rows, under their lasting IDs."""
+        rows, former = {}, {n: at for n, at in table.before.items() if n not in table.unchanged}
+        for row, named in zip(table.rows, cases, strict=True):
+            key, voided = (named.case_id, named.patient_id), self._is_voided(named)
+            case = named if voided else self._reject_reused_id(named)
+            now = self.version.snapshot(case, table.source, first_saved(table.stamp))
+            unchanged = False
+            for number, own in self.stored.get(key, {}).items():
+                if (saved := former.pop(number, None)) is not None:
+                    unchanged = now.repeats(own)
+                    # A table that is put back from a backup has changed now, whatever its date.
+                    same = unchanged or now.repeats_cells(own)
+                    now = replace(now, saved=saved if same else table.stamp.changed)
+            # A file that is there and gave no digest may be readable another night.
+            read = case.digests or not case.files or None in row.files.values()
+            lasting = read and set(case.files.values()) <= row.files.keys() and not voided
+            rows[key] = SeenRow(now, row.files, row.mark if lasting else None)
+            if not voided:
+                self._add_row(key, case, now, unchanged=unchanged)
+        self._tables.append(SeenTable(table.source, table.finished, rows, table.unchanged, former))
+
+    def seen_tables(
+        self, delivered: Scored, waiting: Collection[Case], marked: Collection[str]
+    ) -> list[SeenTable]:
+        """The tables once the run is recorded, with marks on the rows that need nothing more."""
+        news = {(case.case_id, case.patient_id): (case, score) for case, score in delivered}
+        held = {(case.case_id, case.patient_id) for case in waiting}
+        unfinished = {case.origin.source for case in waiting}
+        doubted = self._doubted() | {
+            case.origin.source for case, s in delivered if s.reason_code is ReasonCode.TABLE_FAULT
+        }
+
+        def judged(key: CaseKey, row: SeenRow) -> SeenRow:
+            last: Score | ScoreRecord
+            if key in news:
+                case, last = news[key]
+                source, same = case.origin.source, self.version.inputs(case) == row.snapshot.inputs
+            elif key not in held and (rows := self._delivered(key)):
+                last = rows[-1]
+                source, covered = last.source, all(name in marked for name in last.inputs)
+                same = covered and row.snapshot.repeats(InputSnapshot.of(last))
             else:
-                table.snapshots[key] = now
-            self._add_row(key, case, now, unchanged=unchanged)
+                return replace(row, mark=None)
+            in_doubt = last.status is Status.ABSTAINED and source in doubted
+            closed = same and last.reason_code not in _OPEN and not in_doubt
+            mark = row.mark if closed else None
+            return SeenRow(row.snapshot, row.files, mark, last.status is Status.SCORED)
+
+        return [
+            replace(
+                table,
+                stamp="" if table.source in unfinished else table.stamp,
+                rows={key: judged(key, row) for key, row in table.rows.items()},
+            )
+            for table in self._tables
+        ]
 
     def add_repeats(self, lost: Sequence[ScoreRecord], *, rescore: bool) -> None:
         """Add the unchanged cases that are scored again."""
         for row in self.withdrawn:
             self._again(row)
-        # Alone, the rows that abstained for their table's fault would be scored.
-        doubted = {
-            row.source
-            for key in self._seen
-            for row in self._delivered(key)[-1:]
-            if row.reason_code is ReasonCode.TABLE_FAULT
-        }
+        doubted = self._doubted()
         for key, case in self._seen.items():
             for row in self._delivered(key)[-1:] if key not in self.pending else ():
                 if rescore:
@@ -118,6 +162,15 @@ class ScoringPlan:
             if (key := (row.case_id, row.patient_id)) not in self.pending:
                 self._again(row)
                 self._retried[key] = row
+
+    def _doubted(self) -> set[str]:
+        """Alone, the rows that abstained for their table's fault would be scored."""
+        return {
+            row.source
+            for key in self._seen
+            for row in self._delivered(key)[-1:]
+            if row.reason_code is ReasonCode.TABLE_FAULT
+        }
 
     def _is_voided(self, case: Case) -> bool:
         return any(
@@ -137,14 +190,19 @@ class ScoringPlan:
             or latest.source == now.source
             or (now.saved > latest.saved if unchanged else now.saved >= latest.saved)
         ):
-            self._latest[key] = now
-            self.pending[key] = replace(case, origin=Origin(now.source, now.saved))
+            self._take(key, case, now)
+        elif now.repeats_cells(latest):
+            self._take(key, case, replace(now, saved=latest.saved))
         elif not (unchanged or any(now.repeats(InputSnapshot.of(row)) for row in rows)):
             self.outdated[key] = (
                 now.source,
                 f"{now.record.place} is not scored, since {latest.source} was saved later and "
                 "gives the case other inputs. To make it count, save its table under a new name.",
             )
+
+    def _take(self, key: CaseKey, case: Case, now: InputSnapshot) -> None:
+        self._latest[key] = now
+        self.pending[key] = replace(case, origin=Origin(now.source, now.saved))
 
     def _may_differ(self, row: ScoreRecord, case: Case | None) -> bool:
         """Whether a case that got no risk could now get one, or another reason."""
@@ -189,13 +247,14 @@ def plan_scoring(
 ) -> ScoringPlan:
     """Choose the cases that are new, corrected, or due to be scored again."""
     ids = GeneratedIds(context, version)
-    tables = [replace(table, cases=ids.restore(table.cases)) for table in scan.tables]
+    named = [ids.restore([row.case for row in table.rows]) for table in scan.tables]
+    case_ids = {case.case_id for cases in named for case in cases}
     with context.read() as tx:
-        histories = score_histories(tx, {case.case_id for table in tables for case in table.cases})
-        plan = ScoringPlan(version, histories, *_withdrawn_scores(tx, version.number))
+        histories, stored = score_histories(tx, case_ids), stored_rows(tx, case_ids)
+        plan = ScoringPlan(version, histories, stored, *withdrawn_scores(tx, version.number))
         lost = _lost_cases(tx)
-    for table in tables:
-        plan.add_table(table)
+    for table, cases in zip(scan.tables, named, strict=True):
+        plan.add_table(table, cases)
     apply_redrawn_boxes(context, version, plan.pending)
     plan.add_repeats(lost, rescore=rescore)
     log(f"{len(plan.pending):,} cases to score; {len(plan.withdrawn):,} had a withdrawn risk.")
@@ -213,14 +272,3 @@ def _lost_cases(tx: StudyTransaction) -> list[ScoreRecord]:
     ]
     histories = score_histories(tx, {row.case_id for row in rows})
     return [row for row in rows if histories[row.case_id].delivered(row.patient_id)[-1] is row]
-
-
-def _withdrawn_scores(
-    tx: StudyTransaction, champion: int
-) -> tuple[list[ScoreRecord], list[list[int | None]]]:
-    """The scores to replace, and a marker that spares later runs the search for them."""
-    withdrawn = sorted(PromotionHistory.of(tx).withdrawn - {champion})
-    newest = [[number, newest_score_id(tx, number)] for number in withdrawn]
-    previous = last_good_run(tx, RunKind.INBOX)
-    done = previous is not None and previous.replaced == newest
-    return [] if done else scores_to_replace(tx, withdrawn), newest
