@@ -48,8 +48,10 @@ class Links:
     def of(cls, visitor: Visitor) -> "Links":
         home = visitor.console.home
         endpoints, settings = served(home), home.settings
+        prefect = settings.prefect_link or (endpoints.prefect_url if endpoints else None)
+        # Prefect's older interface, at the root, loses a link whose visitor has yet to sign in.
         return cls(
-            settings.prefect_link or (endpoints.prefect_url if endpoints else None),
+            f"{prefect}/v2" if prefect and not settings.prefect_api_key else prefect,
             settings.mlflow_link or (endpoints.mlflow_url if endpoints else None),
         )
 

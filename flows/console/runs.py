@@ -16,12 +16,15 @@ router = APIRouter(prefix="/studies/{name}/runs")
 @router.get("")
 def runs(visitor: Viewer, name: str) -> Response:
     context = visitor.study(name)
-    found, champion = (
-        visitor.console.looking.call(recent_runs, context),
-        context.promotions().champion,
+    return page(
+        visitor.request,
+        "runs.html",
+        context,
+        runs=visitor.console.looking.call(recent_runs, context),
+        links=Links.of(visitor),
+        champion=context.promotions().champion,
+        retired=context.retired,
     )
-    links = Links.of(visitor)
-    return page(visitor.request, "runs.html", context, runs=found, links=links, champion=champion)
 
 
 @router.get("/{run}")

@@ -196,7 +196,13 @@ def test_a_reviewer_works_through_the_cases(browser, served):
         look(page, "run")
         prefect = page.get_by_role("link", name="Open in Prefect").get_attribute("href")
         run = page.url.rpartition("/")[2]
-        assert prefect == f"{served.announced['serving']['prefect']}/runs/flow-run/{run}"
+        assert prefect.startswith(served.announced["serving"]["prefect"]) and run in prefect
+        with browser.new_page() as other:
+            other.goto(prefect)
+            password = (served.home / "password").read_text().strip()
+            other.locator("input[type=password]").fill(f"thyroflow:{password}", timeout=PATIENCE_MS)
+            other.keyboard.press("Enter")
+            expect(other.locator("body")).to_contain_text(f"score {files.name}")
         follow(page, "Performance")
         expect(page.locator("main")).to_contain_text("1 (champion)")
         look(page, "performance")
