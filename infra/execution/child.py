@@ -1,6 +1,7 @@
 """A worker process: it runs one item at a time, and can be killed without harm to any other."""
 
 import functools
+import gc
 import os
 import pickle
 import re
@@ -34,6 +35,8 @@ def _log_metric(pipe: "Connection[Any, Any]", name: str, value: float, step: int
 
 def main(pipe: "Connection[Any, Any]") -> None:
     os.set_inheritable(pipe.fileno(), False)
+    # At the default, collecting takes a quarter of the time that importing the libraries does.
+    gc.set_threshold(10_000)
     known = set(sys.path)
     extra = os.environ.get("THYROFLOW_IMPORT_PATH", "").split(os.pathsep)
     sys.path.extend(path for path in extra if path and path not in known)
