@@ -6,8 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 """The public data sets, which are not part of the project."""
@@ -41,6 +44,29 @@ def wall_seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+@dataclass(frozen=True)
+class Spent:
+    """Seconds on the clock, and of CPU time."""
+
+    wall: float
+    own: float
+    others: float
+    """In the servers and workers that this process started."""
+
+
+def spent(work: Callable[[], object]) -> Spent:
+    def others() -> dict[int, float]:
+        times = {}
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                times[child.pid] = sum(child.cpu_times()[:2])
+        return times
+
+    before, start = others(), time.process_time()
+    wall, own = wall_seconds(work), time.process_time() - start
+    return Spent(wall, own, sum(now - before.get(pid, 0) for pid, now in others().items()))
 
 
 def peak_megabytes(work: Callable[..., object], *arguments: object) -> float:
