@@ -9,7 +9,7 @@ from pathlib import Path
 from thyroflow.infra import storage
 from thyroflow.infra.storage import Store, mirror, s3
 from thyroflow.registry.stand_ins import stand_in
-from thyroflow.tasks.core.case import Case, CaseFiles
+from thyroflow.tasks.core.case import Case, CaseFiles, FileStamp
 from thyroflow.tasks.core.errors import CaseError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor, Inputs
 from thyroflow.tasks.core.fingerprint import fingerprint
@@ -78,11 +78,22 @@ def _require_all(files: CaseFiles) -> None:
             raise CaseError(f"column {column}: {location} does not exist.")
 
 
-def _digest(files: CaseFiles, location: str, cache: Store) -> str:
-    stamp = files.stamps[location]
+def bytes_to_digest(files: CaseFiles, cache: Store) -> Iterator[int]:
+    """The size of each file or folder that `digest_files` would read."""
+    for location, stamp in files.stamps.items():
+        if stamp and not ((key := _memo(location, stamp)) and cache.read(key)):
+            yield stamp.size
+
+
+def _memo(location: str, stamp: FileStamp | None) -> str | None:
     if stamp is None or (stamp.size < _MEMOISED_BYTES and not location.startswith(s3.SCHEME)):
+        return None
+    return f"digests/{fingerprint(location, stamp.tag)}"
+
+
+def _digest(files: CaseFiles, location: str, cache: Store) -> str:
+    if (key := _memo(location, files.stamps[location])) is None:
         return storage.digest(location)
-    key = f"digests/{fingerprint(location, stamp.tag)}"
     if known := cache.read(key):
         return known.decode()
     digest = storage.digest(location)

@@ -1,21 +1,21 @@
 """From cases to their features: digest the files, look in the cache, share out the rest."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, partial
+from itertools import accumulate, islice
+from multiprocessing.pool import ThreadPool
 
 from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.orchestration.workers import Workers
 from thyroflow.flows.steps import extraction_tasks as on_worker
-from thyroflow.flows.steps.extraction_tasks import ExtractionItem, ExtractionJob
-from thyroflow.flows.steps.feature_cache import FeatureCache, cache_key
+from thyroflow.flows.steps.extraction_tasks import ExtractionItem, ExtractionJob, Failed, Found
+from thyroflow.flows.steps.feature_cache import FeatureCache, signed_key
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.execution import WorkerFailure
-from thyroflow.registry.files import digest_files, locate_files
+from thyroflow.registry.files import bytes_to_digest, locate_files
 from thyroflow.registry.records import CaseRecord
-from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.case import Case, CaseFiles
 from thyroflow.tasks.core.case_errors import Fault, case_errors
 from thyroflow.tasks.core.errors import CaseError, ReasonCode
 from thyroflow.tasks.core.extractor import Extractor, Features, Overlay, Part
@@ -24,8 +24,13 @@ from thyroflow.tasks.tables.schema import TableSchema
 
 _GONE = "Its files are gone, or have changed, since it was recorded."
 _READERS = 4
+_SHARED_OUT_BYTES = 1 << 30
+"""Less than this is read for its digests in about the time that a cluster takes to start."""
+_OPENING_BYTES = 1 << 18
+"""What could be read in the time that it takes to open a file."""
 
 Extracted = Features | CaseError | Fault | WorkerFailure
+Digests = dict[str, str] | Failed
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Extraction:
     workers: Workers
     faults_wait: bool = False
     """For the nightly run. Any other command stops, so that no cohort shrinks through our bug."""
+    alone: bool = False
+    """For a command that has no cluster, and digests the files itself however many they are."""
     traces: set[str] = field(default_factory=set, init=False, compare=False)
 
     @cached_property
@@ -58,10 +65,9 @@ class Extraction:
 
     def digest(self, located: Sequence[Case]) -> list[Case]:
         """Rejected rows too, since their images still link patients."""
-        if not any(case.located for case in located):
-            return list(located)
-        with ThreadPoolExecutor(_READERS) as pool:
-            return list(pool.map(self._digest, located))
+        files = [case.located for case in located if case.located]
+        found = iter(self._digests(files))
+        return [self._digested(case, next(found)) if case.located else case for case in located]
 
     def recall(self, record: CaseRecord, schema: TableSchema) -> Case:
         """A case from the ledger. Cached features stand in for files that are gone."""
@@ -73,7 +79,7 @@ class Extraction:
             recorded = self._with_digests(case, {c: record.digests[c] for c in case.files})
             if features := self.cache.get(str(recorded.cache_key)):
                 return replace(recorded, features=features)
-        found = self._digest(self.locate(case))
+        found = self.identify([case])[0]
         if found.digests and all(record.digests.get(c, d) == d for c, d in found.digests.items()):
             return found
         return recorded.rejected(_GONE, ReasonCode.FILES_GONE)
@@ -82,12 +88,17 @@ class Extraction:
     def extract(self, cases: Sequence[Case]) -> list[Case]:
         """Measure the cases whose features are not in the cache."""
         items = {item.key: item for case in cases if (item := _item(case))}
-        done: dict[str, Extracted] = {key: f for key in items if (f := self.cache.get(key))}
-        new = [item for key, item in items.items() if key not in done]
-        done |= self._on_workers(new)
+        done: dict[str, Extracted] = {}
+        # One case that is not cached needs the workers, who can then look up the rest too.
+        for key in items:
+            if not (cached := self.cache.get(key)):
+                break
+            done[key] = cached
+        found, new = self._on_workers([item for key, item in items.items() if key not in done])
+        done |= found
         cases = [self._with_result(c, done[str(c.cache_key)]) if c.located else c for c in cases]
         rejected = sum(case.problem is not None for case in cases)
-        log(f"{len(cases):,} cases: {len(new):,} newly extracted, {rejected:,} rejected.")
+        log(f"{len(cases):,} cases: {new:,} newly extracted, {rejected:,} rejected.")
         return cases
 
     @stage("draw")
@@ -101,22 +112,36 @@ class Extraction:
             self._report(fault)
         return [each if isinstance(each, Sequence) else () for each in results]
 
-    def _digest(self, case: Case) -> Case:
-        if case.located is None:
-            return case
-        try:
-            with case_errors(ServiceError):
-                case = self._with_digests(case, digest_files(case.located, self.cache.store))
-        except (CaseError, Fault) as error:
-            case = self._with_result(case, error)
+    def _digests(self, files: Sequence[CaseFiles]) -> Sequence[Digests | WorkerFailure]:
+        store = self.cache.store
+        sizes = (size + _OPENING_BYTES for each in files for size in bytes_to_digest(each, store))
+        if not self.alone and any(total > _SHARED_OUT_BYTES for total in accumulate(sizes)):
+            self.workers.cluster().require_sight(place for each in files for place in each.stamps)
+            return self.workers.map("Reading", on_worker.digest, store, files)
+        if len(files) < 2:
+            return [on_worker.digest(store, each) for each in files]
+        with ThreadPool(_READERS) as pool:
+            return pool.map(partial(on_worker.digest, store), files)
+
+    def _digested(self, case: Case, found: Digests | WorkerFailure) -> Case:
+        if isinstance(found, dict):
+            case = self._with_digests(case, found)
+        else:
+            case = self._with_result(case, found)
         return replace(case, located=None) if case.problem else case
 
+    @cached_property
+    def _signature(self) -> object:
+        return self.extractor.signature(self.extractor.revision)
+
+    @cached_property
+    def _image_columns(self) -> list[str]:
+        return [column.name for column in self.extractor.columns() if column.kind == "image"]
+
     def _with_digests(self, case: Case, digests: Mapping[str, str]) -> Case:
-        images = [c.name for c in self.extractor.columns() if c.kind == "image"]
-        case = replace(
-            case, digests=digests, images=tuple(digests[c] for c in images if c in digests)
-        )
-        return replace(case, cache_key=cache_key(self.extractor, case))
+        images = tuple(digests[name] for name in self._image_columns if name in digests)
+        key = signed_key(self._signature, case, digests)
+        return replace(case, digests=digests, images=images, cache_key=key)
 
     def _with_result(self, case: Case, result: Extracted) -> Case:
         if case.problem:
@@ -140,9 +165,10 @@ class Extraction:
             fault.add_note(fault.trace)
             raise fault
 
-    def _on_workers(self, items: Sequence[ExtractionItem]) -> dict[str, Extracted]:
+    def _on_workers(self, items: Sequence[ExtractionItem]) -> tuple[dict[str, Extracted], int]:
+        """Also returns how many were not in the cache."""
         if not items:
-            return {}
+            return {}, 0
         workers, job = self.workers, ExtractionJob(self.extractor, self.cache)
         workers.cluster().require_sight(place for item in items for place in item.files.stamps)
         done: dict[str, Extracted] = {}
@@ -152,7 +178,7 @@ class Extraction:
             if isinstance(found, list):
                 plans.append((item, found))
             else:
-                done[item.key] = found
+                done[item.key] = found.features if isinstance(found, Found) else found
 
         regions = [(item, part) for item, parts in plans for part in parts]
         measured = iter(workers.map("Extracting regions", on_worker.measure_part, job, regions))
@@ -164,7 +190,8 @@ class Extraction:
             else:
                 complete.append((item, [each for each in own if isinstance(each, Features)]))
         combined = workers.map("Combining regions", on_worker.combine, job, complete)
-        return done | {item.key: each for (item, _), each in zip(complete, combined, strict=True)}
+        done |= {item.key: each for (item, _), each in zip(complete, combined, strict=True)}
+        return done, sum(not isinstance(each, Found) or each.new for each in begun)
 
 
 def _item(case: Case) -> ExtractionItem | None:

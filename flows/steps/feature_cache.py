@@ -22,8 +22,12 @@ _OUTLINE = TypeAdapter[Outline | None](Outline | None)
 
 def cache_key(extractor: Extractor, case: Case, revision: int | None = None) -> str:
     """By default under the extractor's present revision."""
-    signature = extractor.signature(revision or extractor.revision)
-    return fingerprint(signature, dict(case.digests), dict(case.numbers), dict(case.texts))
+    return signed_key(extractor.signature(revision or extractor.revision), case, case.digests)
+
+
+def signed_key(signature: object, case: Case, digests: Mapping[str, str]) -> str:
+    """For many cases, which share their extractor's signature."""
+    return fingerprint(signature, dict(digests), dict(case.numbers), dict(case.texts))
 
 
 def case_key_of(entry: str) -> str:
@@ -70,7 +74,7 @@ class FeatureCache:
         stem = _stem(key, part)
         arrays = tuple(self._stored(a, f"{stem}.{n}") for n, a in enumerate(features.arrays))
         stored = {
-            "values": features.values,
+            "values": dict(features.values),
             "replicates": features.replicates,
             "arrays": [(each.stem, each.names) for each in arrays],
             "notes": features.notes,

@@ -10,6 +10,8 @@ from thyroflow.infra.execution.messages import Died, Outcome, Pickled, Raised, W
 from thyroflow.infra.execution.worker_tasks import BATCH_SECONDS, run_batch
 
 _LARGEST_BATCH = 2000
+_SHRINKING = 5
+"""The most by which batches shrink. With many workers, smaller ones would swamp the scheduler."""
 _BACKLOG = 16
 """Batches submitted for each process. An adaptive cluster grows above five seconds' worth."""
 _RETRIES_IF_KILLED = 3
@@ -39,7 +41,8 @@ class BatchedMap:
             backlog = (_BACKLOG if self._batch_size else 2) * processes
             while self._pending and len(self._submitted) < backlog:
                 # Batches shrink towards the end, so that all processes finish together.
-                size = min(self._batch_size or 1, len(self._pending) // (2 * processes) + 1)
+                most, share = self._batch_size or 1, len(self._pending) // (2 * processes) + 1
+                size = min(max(share, most // _SHRINKING), most, len(self._pending))
                 self._submit([self._pending.popleft() for _ in range(size)], alone=False)
             if not self._submitted:
                 self._submit([next(iter(self._failures))], alone=True)

@@ -6,7 +6,9 @@ import pytest
 from tests.flows.troublesome import Troublesome, TroublesomeModel
 from thyroflow.flows.commands.prune import prune
 from thyroflow.flows.orchestration.workers import Workers
+from thyroflow.flows.steps import extraction
 from thyroflow.flows.steps.extraction import Extraction
+from thyroflow.infra import storage
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running
 from thyroflow.tasks.core.case import Case
@@ -51,6 +53,19 @@ def test_only_what_is_new_is_measured(workers, tmp_path):
     assert prune(0, home=workers.home.path).kept_files == 0
     extract(workers, tmp_path, ["1"])
     assert measured(tmp_path) == ["1", "1", "2", "3", "4", "4"]
+
+
+def test_workers_digest_many_files_and_look_in_the_cache(workers, tmp_path, monkeypatch):
+    here = extract(workers, tmp_path, ["21", "22"])
+    monkeypatch.setattr(extraction, "_SHARED_OUT_BYTES", 0)
+    monkeypatch.setattr(storage, "digest", None)
+    _, *there = extract(workers, tmp_path, ["23", "21", "22"])
+    assert [(c.digests, c.cache_key) for c in there] == [(c.digests, c.cache_key) for c in here]
+    assert [case.features.values for case in there] == [{"sum": 21}, {"sum": 22}]
+    assert measured(tmp_path) == ["21", "22", "23"]
+    missing = Case("", "", "", {}, {}, {"image": str(tmp_path / "none")}, {}, {})
+    found = Extraction(Troublesome(log=""), workers).identify([missing, here[0]])
+    assert ("does not exist" in found[0].problem, found[1].problem) == (True, None)
 
 
 def test_a_full_disk_rejects_no_case_and_finished_parts_are_kept(workers, tmp_path):
