@@ -34,8 +34,8 @@ from thyroflow.infra.maintenance.backup import backup
 from thyroflow.infra.maintenance.snapshots import snapshot
 
 WEIGHTS = {
-    "unmount": 20,
-    "unmount_during": 14,
+    "unmount": 28,
+    "unmount_during": 6,
     "kill": 22,
     "hang": 8,
     "full_outbox": 8,
@@ -316,7 +316,7 @@ def main():
         hospital = Hospital(options.folder, options.seed, stack)
         rng, order = hospital.rng, random.Random(options.seed)
         while struck.total() < options.faults:
-            for _ in range(min(order.randint(3, 12), options.faults - struck.total())):
+            for _ in range(min(order.randint(3, 20), options.faults - struck.total())):
                 # Every common kind comes once before any comes again.
                 weights = {kind: 1 for kind in COMMON if not struck[kind]} or WEIGHTS
                 (kind,) = order.choices(list(weights), list(weights.values()))
