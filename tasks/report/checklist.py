@@ -86,7 +86,9 @@ def _from_results(v: Validation) -> list[_Item]:
         (
             "20c",
             "Likeness of the two groups",
-            "See the baseline by split." * both,
+            "They are the same patients."
+            if v.evidence.cross_validated
+            else "See the baseline by split." * both,
             "" if both or v.evidence.cross_validated else "the training patients' baseline.",
         ),
         ("21", "Numbers analysed", " ".join(sizes), ""),

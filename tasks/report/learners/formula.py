@@ -51,7 +51,7 @@ def equation_blocks(model: TableModel) -> list[Text | Table]:
         return [Text(text=text + recalibration(model.calibration))]
     return [
         written("log odds", preparation.names, model_equation(model)),
-        Text(text=_RISK + _categories(preparation) + recalibration(model.calibration)),
+        Text(text=_RISK + coding(preparation) + recalibration(model.calibration)),
         conventions(preparation),
     ]
 
@@ -81,7 +81,8 @@ def conventions(preparation: Preparation) -> Table:
     return table(caption, frame)
 
 
-def _categories(preparation: Preparation) -> str:
+def coding(preparation: Preparation) -> str:
+    """How categories and grades enter an equation, which is wrong by hand without it."""
     text = "".join(
         f" [{column}] is {', '.join(f'{place} for {grade}' for place, grade in enumerate(grades))}."
         for column, grades in preparation.grades.items()
@@ -92,7 +93,7 @@ def _categories(preparation: Preparation) -> str:
 
 
 def given_equation_section(model: TableModel, risks: Floats) -> Section:
-    text = f"{_RISK}{_categories(model.preparation)} The equation comes from the study file and "
+    text = f"{_RISK}{coding(model.preparation)} The equation comes from the study file and "
     text += "was neither refitted nor recalibrated. It gives no risk for a case with a blank"
     missing = int(np.isnan(risks).sum())
     text += f", which left out {missing} of {len(risks)} training cases." if missing else "."

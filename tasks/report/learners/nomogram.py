@@ -14,6 +14,7 @@ from thyroflow.tasks.learners.screening import SIGNIFICANT, column_numbers
 from thyroflow.tasks.report.figures import p_value, table
 from thyroflow.tasks.report.learners.formula import (
     calibrated,
+    coding,
     conventions,
     equation_blocks,
     in_units,
@@ -67,6 +68,8 @@ def _with_rad_score(nomogram: Nomogram, model: NomogramModel) -> list[Text | Tab
         written("log odds", prepared.preparation.names, in_units(prepared.preparation, linear)),
     ]
     if count:
+        if coded := coding(covariates.preparation).strip():
+            blocks.append(Text(text=coded))
         blocks.append(conventions(covariates.preparation))
     if len(prepared.preparation.columns) > _MOST_RULERS:
         return [*blocks, Text(text=f"A nomogram has room for {_MOST_RULERS} predictors, not more.")]

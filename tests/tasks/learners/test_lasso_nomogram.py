@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from tests.tasks.learners.cohorts import figure, fitted, frame, noise, synthetic, table_with, xi2022
+from tests.tasks.learners.cohorts import (
+    figure,
+    fitted,
+    frame,
+    noise,
+    synthetic,
+    table_with,
+    words,
+    xi2022,
+)
 from thyroflow.tasks.learners.design import Design
 from thyroflow.tasks.learners.signature import fit_signature
 from thyroflow.tasks.report.model_sections import (
@@ -66,6 +75,12 @@ def test_reading_a_case_off_the_nomogram_gives_its_risk(fit, sections):
     assert read_off(figure(sections, "nomogram"), table) == pytest.approx(
         fit.model.predict(COHORT.data).risk, abs=0.01
     )
+
+
+def test_the_equation_says_what_a_grade_counts_as():
+    data = replace(COHORT.data, grades={"class": ("low", "mid", "high")})
+    graded = fitted("lasso-nomogram", replace(COHORT, data=data), repeats=1)
+    assert "[class] is 0 for low, 1 for mid, 2 for high" in words(training_sections(graded))
 
 
 def test_a_nomogram_of_real_covariates_reads_right(data):
