@@ -140,4 +140,4 @@ def _draw(_: None, work: tuple[CaseFiles, Outline | None, Outline | None]) -> Pi
             scan = read_scan(fetch_files(files).files["image"], files.numbers.get("frame"))
     except CaseError:
         return None
-    return View.of(scan).close_up([each for each in outlines if each])
+    return View(scan).close_up([each for each in outlines if each])

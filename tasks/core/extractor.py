@@ -15,7 +15,9 @@ from thyroflow.tasks.core.options import Options
 from thyroflow.tasks.core.outline import Outline, OutlineOptions
 from thyroflow.tasks.core.stored_network import StoredNetwork
 
-OUTLINER = "outliner"
+OUTLINER, ENCODER = "outliner", "encoder"
+EMBEDDING = "embedding_"
+"""Begins the names of the features that come from an encoder."""
 
 Part = tuple[int | float | str, ...]
 """What tells one part of a case from another, such as a region's corner. It holds no path."""

@@ -59,6 +59,35 @@ def fit_svm(x: Floats, outcome: Bools, *, cost: float = 1.0) -> Svm:
 
 
 @dataclass(frozen=True)
+class SvmSum:
+    """One SVM on the first terms, plus one on the rest, which are an embedding."""
+
+    first_vectors: Floats
+    first_weights: Floats
+    first_gamma: float
+    vectors: Floats
+    weights: Floats
+    gamma: float
+    intercept: float
+
+    @classmethod
+    def of(cls, first: Svm, second: Svm, shares: Floats) -> Self:
+        a, b = shares.tolist()
+        own = first.vectors, a * first.weights, first.gamma
+        intercept = a * first.intercept + b * second.intercept
+        return cls(*own, second.vectors, b * second.weights, second.gamma, intercept)
+
+    @property
+    def parts(self) -> tuple[Svm, Svm]:
+        first = Svm(self.first_vectors, self.first_weights, self.intercept, self.first_gamma)
+        return first, Svm(self.vectors, self.weights, 0.0, self.gamma)
+
+    def score(self, x: Floats) -> Floats:
+        (first, second), terms = self.parts, self.first_vectors.shape[1]
+        return first.score(x[:, :terms]) + second.score(x[:, terms:])
+
+
+@dataclass(frozen=True)
 class Mlp:
     hidden_weights: Floats
     """(terms, units)"""
@@ -87,13 +116,14 @@ def fit_mlp(x: Floats, outcome: Bools, *, seed: int, units: int = 16, decay: flo
     return Mlp(first, bias, second[:, 0].copy(), float(intercept[0]))
 
 
-Estimator = Linear | Forest | Boosted | Svm | Mlp
+Estimator = Linear | Forest | Boosted | Svm | SvmSum | Mlp
 
 _KINDS: dict[str, type[Estimator]] = {
     "linear": Linear,
     "forest": Forest,
     "boosted": Boosted,
     "svm": Svm,
+    "svm-sum": SvmSum,
     "mlp": Mlp,
 }
 

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 
 from thyroflow.tasks.core.dataset import Dataset, Labelled
+from thyroflow.tasks.core.extractor import EMBEDDING
 from thyroflow.tasks.core.learner import Fit, Model
 from thyroflow.tasks.evaluation.profile import Profile
 from thyroflow.tasks.learners.candidates import CandidateFindings
+from thyroflow.tasks.learners.consensus.joining import JoinedFindings
 from thyroflow.tasks.learners.consensus.learner import ConsensusFindings
 from thyroflow.tasks.learners.equation import EquationFindings
 from thyroflow.tasks.learners.folds import MIN_PATIENTS
@@ -28,6 +30,7 @@ from thyroflow.tasks.report.learners.consensus import consensus_sections
 from thyroflow.tasks.report.learners.explanation import contribution_sections, importance_section
 from thyroflow.tasks.report.learners.formula import given_equation_section
 from thyroflow.tasks.report.learners.groups import group_sections
+from thyroflow.tasks.report.learners.joining import joining_section
 from thyroflow.tasks.report.learners.logistic import logistic_sections, stepwise_section
 from thyroflow.tasks.report.learners.nomogram import nomogram_section
 from thyroflow.tasks.report.learners.reproducibility import reproducibility_sections
@@ -87,6 +90,8 @@ def _table_learner_sections(fit: Fit, findings: TableFindings) -> Sequence[Secti
             return [importance_section(description, model, x)]
         case ConsensusFindings() as found, _:
             return consensus_sections(found)
+        case JoinedFindings(features=ConsensusFindings() as chosen) as found, _:
+            return [joining_section(found), *consensus_sections(chosen)]
     raise TypeError(f"No section draws {type(findings.details).__name__}.")
 
 
@@ -104,7 +109,9 @@ def explanation_sections(
     model: Model, profile: Profile, case: Dataset, risk: float | None
 ) -> list[Section]:
     """Why the one case in `case` got its risk, and where it lies among the training patients."""
-    among = percentiles_section(profile, case, model.inputs, math.nan if risk is None else risk)
+    # A channel of an embedding has no meaning that a reader could check.
+    named = [n for n in model.inputs if not (n.startswith(EMBEDDING) and n in case.features)]
+    among = percentiles_section(profile, case, named, math.nan if risk is None else risk)
     return [*(() if risk is None else risk_sections(model, profile, case)), among]
 
 

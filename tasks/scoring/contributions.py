@@ -9,7 +9,7 @@ import pandas as pd
 from thyroflow.tasks.core.dataset import Dataset, Floats, Ints
 from thyroflow.tasks.core.regression import logit
 from thyroflow.tasks.evaluation.profile import LEVELS, CategoryProfile, NumberProfile, Profile
-from thyroflow.tasks.learners.estimators import Linear, Svm
+from thyroflow.tasks.learners.estimators import Linear, Svm, SvmSum
 from thyroflow.tasks.learners.screening import column_numbers
 from thyroflow.tasks.learners.table_model import TableModel
 
@@ -38,6 +38,8 @@ class Contributions:
         if isinstance(model.estimator, Linear):
             each = model.estimator.coefficients * (x - weights @ background)
             parts = np.bincount(column, each).astype(np.float64)
+        elif isinstance(model.estimator, SvmSum):
+            parts = weights @ _summed_walks(model, model.estimator, x, background)
         else:
             parts = weights @ _walks(model, x, background, column)
         return cls(float(weights @ log_odds), model.calibration.slope * parts)
@@ -49,14 +51,21 @@ def _background(model: TableModel, profile: Profile) -> Floats:
     if not profile.risk.count:
         return preparation.typical()[None]
     if isinstance(model.estimator, Svm):
-        # Columns drawn one by one would lie beyond the kernel's reach.
-        vectors = model.estimator.vectors
-        by_score = np.argsort(model.estimator.score(vectors), kind="stable")
-        spread = np.linspace(0, len(vectors) - 1, _BACKGROUND).astype(int)
-        return np.asarray(vectors[by_score[spread]])
+        return _support(model.estimator)
+    if isinstance(model.estimator, SvmSum):
+        return np.hstack([_support(part) for part in model.estimator.parts])
     rng, shares = np.random.default_rng(0), (np.arange(_BACKGROUND) + 0.5) / _BACKGROUND
     table = {n: _quantiles(profile.columns[n], rng.permutation(shares)) for n in model.inputs}
     return preparation.apply(Dataset(pd.DataFrame(table)))
+
+
+def _support(svm: Svm) -> Floats:
+    """From the lowest score up. Columns drawn one by one would lie beyond the kernel's reach."""
+    if not len(svm.vectors):
+        return np.empty((_BACKGROUND, 0))
+    by_score = np.argsort(svm.score(svm.vectors), kind="stable")
+    spread = np.linspace(0, len(by_score) - 1, _BACKGROUND).astype(int)
+    return np.asarray(svm.vectors[by_score[spread]])
 
 
 def _quantiles(column: NumberProfile | CategoryProfile, shares: Floats) -> list[float] | list[str]:
@@ -88,3 +97,15 @@ def _walks(model: TableModel, case: Floats, background: Floats, column: Ints) ->
         changed = turn[column] < np.arange(count + 1)[:, None]
         steps[row] = np.diff(model.score(np.where(changed, case, start)))[turn]
     return steps
+
+
+def _summed_walks(model: TableModel, both: SvmSum, case: Floats, background: Floats) -> Floats:
+    """The embedding takes one step, which its channels share evenly."""
+    (first, second), terms = both.parts, both.first_vectors.shape[1]
+    step = second.score(case[None, terms:]) - second.score(background[:, terms:])
+    channels = np.repeat(step[:, None] / (len(case) - terms), len(case) - terms, axis=1)
+    if not terms:
+        return channels
+    own = TableModel(model.preparation.keep(np.arange(terms)), first)
+    column = column_numbers(own.preparation.terms)
+    return np.hstack([_walks(own, case[:terms], background[:, :terms], column), channels])

@@ -11,6 +11,7 @@ from pydantic import Field, StrictInt, model_validator
 from thyroflow.tasks.core.errors import CaseError, InputError, ReasonCode
 from thyroflow.tasks.core.executor import Executor
 from thyroflow.tasks.core.extractor import (
+    ENCODER,
     Arrays,
     Column,
     Extractor,
@@ -19,6 +20,7 @@ from thyroflow.tasks.core.extractor import (
     Overlay,
     Part,
 )
+from thyroflow.tasks.core.options import WeightsSource
 from thyroflow.tasks.core.outline import BOX as BOX
 from thyroflow.tasks.core.outline import NoduleOutlineOptions, Outline, read_points
 from thyroflow.tasks.core.stored_network import StoredNetwork
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from thyroflow.tasks.ultrasound.candidates import Detection
     from thyroflow.tasks.ultrasound.features import UltrasoundCase
     from thyroflow.tasks.ultrasound.outline import Nodule
+    from thyroflow.tasks.ultrasound.view import View
 
 MIN_PIXEL_MM, MAX_PIXEL_MM = 0.01, 1.0
 _NEEDS_MASK = (
@@ -54,6 +57,9 @@ class UltrasoundRadiomics(Extractor):
     """With "box" a mask counts as its box, and "mask" takes no box. By default, as most cases."""
     bin_width: float = Field(16.0, ge=1, le=128)
     """The width of a grey level in the radiomics features, on the scale of 0 to 255."""
+    encoder: WeightsSource | None = Field(None, exclude_if=lambda source: source is None)
+    """A frozen network whose embedding of the nodule joins the features, such as
+    "facebook/dinov2-small": a DINOv2 or a ViT, by its name on the Hugging Face hub or a folder."""
 
     @model_validator(mode="after")
     def _one_scale(self) -> Self:
@@ -83,7 +89,15 @@ class UltrasoundRadiomics(Extractor):
     def settled(self, filled: Mapping[str, int]) -> Self:
         """A box and a mask of one nodule give different features, so a model meets one kind."""
         most = "mask" if 2 * filled.get("mask", 0) > filled.get("image", 0) else "box"
-        return self.model_copy(update={"outline": self.outline or most})
+        settled = self.model_copy(update={"outline": self.outline or most})
+        if self.encoder is None or ENCODER in self.networks:
+            return settled
+        from thyroflow.tasks.networks.published_encoder import published_encoder
+
+        # A version names no path, and the weights' digest says which they were.
+        name = "(a local folder)" if Path(self.encoder).is_absolute() else self.encoder
+        named = settled.model_copy(update={"encoder": name})
+        return named.with_networks(encoder=published_encoder(self.encoder))
 
     def signature(self, revision: int) -> tuple[str, int, dict[str, Any]]:
         """The first revision had no `outline`, and its keys must still be found."""
@@ -96,20 +110,23 @@ class UltrasoundRadiomics(Extractor):
         return companions(path)
 
     def measure(self, inputs: Inputs, part: Part) -> Features:
-        scan = _read_scan(inputs)
-        nodule, outline = self._outlined(inputs, scan)
-        case = self._case(inputs, scan, nodule)
-        return Features(case.features(self.bin_width), notes=nodule.notes, outline=outline)
+        view = _read_view(inputs)
+        nodule, outline = self._outlined(inputs, view)
+        values = self._case(inputs, view.scan, nodule).features(self.bin_width)
+        if encoder := self.networks.get(ENCODER):
+            values |= view.embedding(encoder, nodule)
+        return Features(values, notes=nodule.notes, outline=outline)
 
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
-        scan = _read_scan(inputs)
+        view = _read_view(inputs)
+        scan = view.scan
         if self.outliner is None:
             return [self._case(inputs, scan, self._drawn(inputs, scan)).overlay()]
         drawn = self._drawn(inputs, scan).mask if self._has_outline(inputs) else None
-        overlays = [_detection(self.outliner, scan).overlay(drawn)]
+        overlays = [_detection(self.outliner, view).overlay(drawn)]
         # What it saw is worth showing even where nothing could be measured.
         with suppress(CaseError):
-            overlays.append(self._case(inputs, scan, self._outlined(inputs, scan)[0]).overlay())
+            overlays.append(self._case(inputs, scan, self._outlined(inputs, view)[0]).overlay())
         return overlays
 
     def is_outlined(self, filled: Collection[str]) -> bool:
@@ -118,15 +135,15 @@ class UltrasoundRadiomics(Extractor):
     def outline_example(self, inputs: Inputs, options: NoduleOutlineOptions) -> Arrays:
         from thyroflow.tasks.images.ultrasound_masks import read_outline
         from thyroflow.tasks.outlines.spec import VIEW_SHAPES
-        from thyroflow.tasks.ultrasound.view import View, shrunk
+        from thyroflow.tasks.ultrasound.view import shrunk
 
-        scan = _read_scan(inputs)
-        drawn = self._drawn(inputs, scan).mask
+        view = _read_view(inputs)
+        drawn = self._drawn(inputs, view.scan).mask
         if path := inputs.files.get("mask"):
             # With the other half of a split screen, which is not background either.
-            pieces = read_outline(path, scan, self.label)
+            pieces = read_outline(path, view.scan, self.label)
             drawn = drawn if isinstance(pieces, tuple) else drawn | pieces
-        view, shape = View.of(scan), VIEW_SHAPES[options.backbone]
+        shape = VIEW_SHAPES[options.backbone]
         window = view.field_window(shape)
         return {"view": shrunk(view.grey, window, shape), "target": shrunk(drawn, window, shape)}
 
@@ -144,13 +161,14 @@ class UltrasoundRadiomics(Extractor):
     def _has_outline(self, inputs: Inputs) -> bool:
         return self.is_outlined({*inputs.files, *inputs.numbers, *inputs.texts})
 
-    def _outlined(self, inputs: Inputs, scan: "Scan") -> tuple["Nodule", Outline | None]:
+    def _outlined(self, inputs: Inputs, view: "View") -> tuple["Nodule", Outline | None]:
         """The nodule to measure, and what the outliner has to say of it."""
         from thyroflow.tasks.ultrasound.outline import from_box, from_polygon
 
+        scan = view.scan
         if self.outliner is None:
             return self._drawn(inputs, scan), None
-        detection = _detection(self.outliner, scan)
+        detection = _detection(self.outliner, view)
         if self._has_outline(inputs):
             nodule = self._drawn(inputs, scan)
             outline = detection.judge(nodule, confirmed=_is_confirmed(inputs))
@@ -166,7 +184,7 @@ class UltrasoundRadiomics(Extractor):
             )
         scale = self._pixel_mm(inputs, scan, nodule)[::-1] if self.scale == "mm" else None
         polygon = outline.polygon if self.outline == "mask" else ()
-        marked = detection.view.is_marked(outline.box)
+        marked = view.is_marked(outline.box)
         return nodule, replace(outline, polygon=polygon, pixel_mm=scale, has_callipers=marked)
 
     def _case(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> "UltrasoundCase":
@@ -237,18 +255,18 @@ class UltrasoundRadiomics(Extractor):
         return size
 
 
-def _read_scan(inputs: Inputs) -> "Scan":
+def _read_view(inputs: Inputs) -> "View":
     from thyroflow.tasks.images.ultrasound_files import read_scan
-
-    with _column("image"):
-        return read_scan(inputs.files["image"], inputs.numbers.get("frame"))
-
-
-def _detection(outliner: StoredNetwork, scan: "Scan") -> "Detection":
-    from thyroflow.tasks.ultrasound.candidates import Detection
     from thyroflow.tasks.ultrasound.view import View
 
-    return Detection.of(outliner, View.of(scan))
+    with _column("image"):
+        return View(read_scan(inputs.files["image"], inputs.numbers.get("frame")))
+
+
+def _detection(outliner: StoredNetwork, view: "View") -> "Detection":
+    from thyroflow.tasks.ultrasound.candidates import Detection
+
+    return Detection.of(outliner, view)
 
 
 def _is_confirmed(inputs: Inputs) -> bool:

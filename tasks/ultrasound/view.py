@@ -3,40 +3,46 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from thyroflow.tasks.core.dataset import Bools
+from thyroflow.tasks.core.extractor import EMBEDDING
 from thyroflow.tasks.core.outline import Box, Outline
+from thyroflow.tasks.core.stored_network import StoredNetwork
 from thyroflow.tasks.images.overlay import outlined
 from thyroflow.tasks.images.ultrasound import Scan
 from thyroflow.tasks.networks.spec import Pixels
 from thyroflow.tasks.ultrasound.callipers import find_marks, paint_over
 from thyroflow.tasks.ultrasound.colour import grey_and_coloured
 from thyroflow.tasks.ultrasound.field_of_view import field_of_view
-from thyroflow.tasks.ultrasound.outline import bounds, filled, from_box
+from thyroflow.tasks.ultrasound.outline import Nodule, bounds, filled, from_box
 
 Window = tuple[int, int, int, int]
 """(left, top, right, bottom) in the picture's pixels. It may reach past the picture."""
 
 _MAX_STRETCH = 1.2
 _MARGIN_PX = 12
+_CROP = 1.4
+"""The side of what an encoder sees, over the nodule's longer side."""
 
 
 @dataclass(frozen=True)
 class View:
     scan: Scan
-    grey: Pixels
-    marks: Bools
 
-    @classmethod
-    def of(cls, scan: Scan) -> Self:
-        grey, coloured = grey_and_coloured(scan.pixels, _whole(scan))
+    @cached_property
+    def _painted(self) -> tuple[Pixels, Bools]:
+        grey, coloured = grey_and_coloured(self.scan.pixels, _whole(self.scan))
         marks = find_marks(grey, coloured)
-        return cls(scan, paint_over(grey, marks).round().astype(np.uint8), marks)
+        return paint_over(grey, marks).round().astype(np.uint8), marks
+
+    @property
+    def grey(self) -> Pixels:
+        return self._painted[0]
 
     @cached_property
     def _field(self) -> tuple[slice, slice]:
@@ -53,8 +59,22 @@ class View:
         left, top = int(columns.start), int(rows.start)
         return left - margin, top, int(columns.stop) + margin, top + int(height)
 
+    def embedding(self, encoder: StoredNetwork, nodule: Nodule) -> dict[str, float]:
+        """Of a square round the nodule, so that its shape counts and its size does not."""
+        from thyroflow.tasks.networks.vision_transformer import built
+
+        network, (rows, columns) = built(encoder), bounds(nodule.mask)
+        corners = np.array([[columns.start, rows.start], [columns.stop, rows.stop]])
+        pixel = np.array([1, self.scan.aspect])
+        reach = _CROP * ((corners[1] - corners[0]) * pixel).max() / pixel / 2
+        left, top, right, bottom = (corners.mean(axis=0) + np.outer([-1, 1], reach)).ravel()
+        window = round(left), round(top), round(right), round(bottom)
+        crop = shrunk(self.grey, window, (network.side_px, network.side_px))
+        values = network.embed(crop).round(4).tolist()
+        return {f"{EMBEDDING}{at:04}": value for at, value in enumerate(values)}
+
     def is_marked(self, box: Box) -> bool:
-        return bool(self.marks[_around(box)].any())
+        return bool(self._painted[1][_around(box)].any())
 
     def close_up(self, outlines: Sequence[Outline]) -> Pixels:
         """Only the tissue at the outlines, since text elsewhere may name the patient."""

@@ -10,8 +10,10 @@ from pydantic import Field
 
 from thyroflow.tasks.core.dataset import Floats, Ints
 from thyroflow.tasks.core.executor import Executor
+from thyroflow.tasks.core.extractor import EMBEDDING
 from thyroflow.tasks.evaluation.auc import fold_aucs
 from thyroflow.tasks.learners.calibration import PlattScaling
+from thyroflow.tasks.learners.consensus.joining import joined, split_embedding
 from thyroflow.tasks.learners.consensus.model import ConsensusModel, families_of
 from thyroflow.tasks.learners.consensus.selection import Tally, tally_bootstraps
 from thyroflow.tasks.learners.consensus.svm import (
@@ -25,6 +27,7 @@ from thyroflow.tasks.learners.estimators import Estimator
 from thyroflow.tasks.learners.folds import join_folds, splits
 from thyroflow.tasks.learners.preparation import Preparation
 from thyroflow.tasks.learners.table_learner import TableFit, TableLearner
+from thyroflow.tasks.learners.table_model import TableModel
 
 _BATCH = 5
 """Bootstraps that share one preparation. It is fixed, so that sums never depend on the workers."""
@@ -60,7 +63,10 @@ class ConsensusFindings:
 
 
 class ConsensusSvm(TableLearner):
-    """An SVM on the features that survive selection most often in bootstraps."""
+    """An SVM on the features that survive selection most often in bootstraps.
+
+    An encoder's embedding gets an SVM of its own, and the two are joined.
+    """
 
     repeats: int = Field(1, ge=1, le=1000)
     """How often cross-validation is repeated, with new folds."""
@@ -70,7 +76,14 @@ class ConsensusSvm(TableLearner):
     """The price of a case on the wrong side of the margin; higher fits more closely."""
 
     def fit_design(self, design: Design, folds: Ints, executor: Executor) -> TableFit:
-        return _fit(SelectionPlan(design, folds, self.bootstraps, self.cost, self.seed), executor)
+        features, embedding = split_embedding(design)
+        plan = SelectionPlan(features, folds, self.bootstraps, self.cost, self.seed)
+        fit = _fit(plan, executor)
+        return joined(fit, embedding, folds, self.cost, executor) if embedding.terms else fit
+
+    def described_columns(self, design: Design, model: TableModel) -> Sequence[str]:
+        described = super().described_columns(design, model)
+        return [name for name in described if not name.startswith(EMBEDDING)]
 
 
 def _fit(plan: SelectionPlan, executor: Executor) -> TableFit:

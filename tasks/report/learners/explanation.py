@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from thyroflow.tasks.core.dataset import Dataset, Floats
+from thyroflow.tasks.core.extractor import EMBEDDING
 from thyroflow.tasks.core.regression import expit
 from thyroflow.tasks.evaluation.estimate import shown
 from thyroflow.tasks.evaluation.profile import Profile
@@ -72,8 +73,12 @@ def _bars(columns: Sequence[str], case: Dataset, pushes: Floats) -> Figure:
     cells = case.table[list(columns)].iloc[0]
     values = ["blank" if pd.isna(x) else x if isinstance(x, str) else f"{x:.4g}" for x in cells]
     numbers = pd.DataFrame({"column": columns, "value": values, "log odds": pushes})
-    numbers = numbers.iloc[np.argsort(-np.abs(pushes), kind="stable")]
-    count = np.clip(np.count_nonzero(pushes), 1, _SHOWN)
+    channels = numbers["column"].isin([n for n in case.features if n.startswith(EMBEDDING)])
+    if channels.any():
+        whole = ["the encoder's embedding", f"{channels.sum():,} values", pushes[channels].sum()]
+        numbers = pd.concat([numbers[~channels], pd.DataFrame([whole], columns=numbers.columns)])
+    numbers = numbers.sort_values("log odds", key=np.abs, ascending=False, kind="stable")
+    count = np.clip(np.count_nonzero(numbers["log odds"]), 1, _SHOWN)
     count += count == len(numbers) - 1
     top, rest = numbers[:count], numbers[count:]
     labels = [
