@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from thyroflow.flows.context import StudyContext
-from thyroflow.tasks.core.options import Options
+from thyroflow.tasks.core.options import LOCAL_FOLDER, Options
 from thyroflow.tasks.core.outline import NoduleOutlineOptions, OutlineOptions
 from thyroflow.tasks.networks.weights import NONE, OPTION, weights_file
 from thyroflow.tasks.patches.learner import PatchNetwork
@@ -94,5 +94,5 @@ def _without_paths(value: object) -> object:
     if isinstance(value, dict):
         return {key: _without_paths(each) for key, each in value.items()}
     if isinstance(value, Path) or (isinstance(value, str) and Path(value).is_absolute()):
-        return "(a local folder)"
+        return LOCAL_FOLDER
     return value

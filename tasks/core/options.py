@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
+LOCAL_FOLDER = "(a local folder)"
+"""Stands for a path in settings that MLflow gets."""
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 

@@ -32,9 +32,16 @@ def published_encoder(source: str) -> StoredNetwork:
                 f"{_OPTION}: {source} is a network of type {kind}. It must be a ViT, or a DINOv2 "
                 "up to the size large, such as facebook/dinov2-small."
             )
-        weights = load_file(weights_file(source, _OPTION))
+        stored = load_file(weights_file(source, _OPTION))
+        weights = {_in_our_terms(n.removeprefix(f"{kind}.")): each for n, each in stored.items()}
+        last = f"encoder.layer.{config['num_hidden_layers'] - 1}.attention.attention.query.bias"
+        if last not in weights:
+            raise InputError(
+                f"{_OPTION}: the model.safetensors of {source} lacks the layers that its "
+                "config.json names. Copy both from one model on the hub."
+            )
         return StoredNetwork.of(
-            {_in_our_terms(name.removeprefix(f"{kind}.")): each for name, each in weights.items()},
+            weights,
             layers=config["num_hidden_layers"],
             heads=config["num_attention_heads"],
             epsilon=config["layer_norm_eps"],

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.options import HUB_NAME as HUB_NAME
 from thyroflow.tasks.networks.encoder import Encoder
 from thyroflow.tasks.networks.spec import Backbone
 
@@ -18,7 +19,6 @@ DEFAULTS: dict[Backbone, str] = {
     "densenet121": "timm/densenet121.tv_in1k",
     "small": NONE,
 }
-HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _FILE = "model.safetensors"
 OPTION = "weights under [model]"
 

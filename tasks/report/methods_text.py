@@ -123,6 +123,13 @@ def _model(v: Validation) -> str:
     text = f"The model was {_LEARNERS.get(v.learner, v.learner)}."
     if "model.candidates" in v.provenance:
         text = "The model was chosen among candidates by their AUC on the same folds."
+    if "features.encoder" in v.provenance and v.learner == "consensus-svm":
+        text += (
+            " It was joined, by out-of-fold scores, with a second one on a frozen vision "
+            "transformer's embedding of the nodule."
+        )
+    if "outline.backbone" in v.provenance:
+        text += " A network learnt from the training patients' outlines to draw missing ones."
     if "model.per_stratum" in v.provenance:
         text += " One was fitted in each stratum."
     if "recalibration.of" in v.provenance:
