@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from thyroflow.tasks.core.options import LOCAL_FOLDER
 from thyroflow.tasks.evaluation.options import ThresholdSpec
 from thyroflow.tasks.methods import method_named
 from thyroflow.tasks.methods.catalogue import LEARNERS
@@ -17,6 +18,7 @@ _OF_THE_OTHER_SITE = ("table", "sheet", "encoding", "decimal", "dates")
 
 def imported_study(name: str, method: str, learner: str, settings: Mapping[str, str]) -> str:
     """`settings` are those with which the version was trained."""
+    outline = method_named(method).extractor.outline_options
     lines = [
         "## Written by thyroflow import. The imported version reads tables as it did where it was",
         "## trained: yours need the columns that are named here, in the same units.",
@@ -30,6 +32,7 @@ def imported_study(name: str, method: str, learner: str, settings: Mapping[str, 
         "",
         "[features]",
         *_keys("features", method_named(method).extractor, settings),
+        *(["", "[outline]", *_keys("outline", outline, settings)] if outline else ()),
         "",
         "[model]",
         # An equation's coefficients are in the version, and training it again would add nothing.
@@ -49,7 +52,8 @@ def _keys(section: str, model: type[BaseModel], settings: Mapping[str, str]) -> 
     values = {
         key: _value(settings[f"{section}.{key}"])
         for key in model.model_fields
-        if f"{section}.{key}" in settings and key not in _OF_THE_OTHER_SITE
+        if settings.get(f"{section}.{key}", LOCAL_FOLDER) != LOCAL_FOLDER
+        and key not in _OF_THE_OTHER_SITE
     }
     if section == "cohort" and not values.get("covariates") and "model.coefficients" in settings:
         terms = _value(settings["model.coefficients"])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.outline import NoduleOutlineOptions
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.evaluation.options import Limits
 from thyroflow.tasks.study.covariates import has_mixed_units, holds_numbers, is_free_text
@@ -44,6 +45,7 @@ _REDCAP = re.compile(
 _AFTER_SURGERY = re.compile(r"patholog|histolog|diagnos|surg.{0,5}path")
 _MALIGNANT = ("malignant", "cancer", "carcinoma", "metastasis", "positive", "yes")
 _FEW_CLASSES = 10
+_CASES_FOR_OUTLINER = 150
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Proposal:
     columns: dict[str, str] = field(default_factory=dict)
     holdout: dict[str, object] = field(default_factory=dict)
     features: dict[str, object] = field(default_factory=dict)
+    outline: dict[str, object] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
     """What to check or decide, by key."""
 
@@ -70,6 +73,14 @@ def propose(path: Path, extractor: type[Extractor]) -> Proposal:
     _covariates(proposal, columns, [h for h in free if h not in (*taken, outcome)], outcome)
     if outcome:
         _holdout(proposal, columns, outcome)
+    if extractor.outline_options is NoduleOutlineOptions and len(columns) >= _CASES_FOR_OUTLINER:
+        proposal.outline["learn"] = True
+        proposal.remarks["learn"] = (
+            "CHECK: new pictures then need no box. The first training downloads 47 MB, and takes "
+            "up to half an hour longer."
+        ) + " Without a hold-out, automatic outlines wait for thyroflow validate." * bool(
+            proposal.holdout
+        )
     return proposal
 
 

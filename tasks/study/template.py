@@ -37,6 +37,7 @@ def propose_study(method: str, table: Path | None, study_path: Path) -> str:
     proposal = propose(table, chosen.extractor) if table else Proposal()
     place = os.path.relpath(table.resolve(), study_path.resolve().parent) if table else "cases.xlsx"
     cohort = {"table": Path(place).as_posix(), **proposal.cohort}
+    outline = chosen.extractor.outline_options
     lines = [
         "## A thyroflow study. A key after one # shows its default: remove the # to set it.",
         "## Paths are relative to this file.",
@@ -50,6 +51,7 @@ def propose_study(method: str, table: Path | None, study_path: Path) -> str:
         *_subsection("ratios", {}, {}),
         *_section("holdout", HoldoutSpec, proposal.holdout, proposal.remarks),
         *_section("features", chosen.extractor, proposal.features, proposal.remarks),
+        *(_section("outline", outline, proposal.outline, proposal.remarks) if outline else ()),
         "",
         "[model]",
         "## Another learner takes other keys than those below.",
