@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from thyroflow.flows.context import RunContext
 from thyroflow.flows.orchestration.stages import log, stage
@@ -20,7 +20,8 @@ from thyroflow.tasks.core.fingerprint import fingerprint
 from thyroflow.tasks.core.stored_network import StoredNetwork
 from thyroflow.tasks.scoring.outline_examples import OutlineExamples
 
-_LEARNT_FROM = "outline.digest"
+LEARNT_FROM = "outline.digest"
+"""Among a version's settings."""
 
 
 def measured_with(extraction: Extraction, split: Split) -> Split:
@@ -57,29 +58,22 @@ def from_files(extraction: Extraction, cases: Sequence[Case]) -> list[Case | Non
     return [measured.get(row) for row in range(len(cases))]
 
 
-@stage("learn outlines")
-def learn_outliner(
-    run: RunContext, mlflow_run: MlflowRun, split: Split, executor: Executor
-) -> StoredNetwork:
-    """An earlier version's, if it learnt from the same pictures and outlines in the same way."""
-    examples, patients, digests = _examples(run, split)
-    settings = outline_settings(run.study.outline)
-    digest = fingerprint(run.extractor.cache_name, settings, digests, patients)
-    run.mlflow.set_tag(mlflow_run.id, _LEARNT_FROM, digest)
-    if earlier := _earlier(run, digest):
-        return earlier
-    log(f"Training the outliner on {len(examples):,} cases.")
-    return run.extractor.learn_outliner(examples, patients, run.study.outline, executor)
+@dataclass(frozen=True)
+class Examples:
+    """In an order that only the pictures and their outlines decide."""
+
+    arrays: Sequence[Arrays]
+    patients: Sequence[int]
+    digest: str
+    """Equal wherever the same outliner would be learnt."""
 
 
-def _examples(run: RunContext, split: Split) -> tuple[list[Arrays], list[int], list[str]]:
-    """With their patients and digests, in an order that only the pictures and outlines decide."""
+@stage("gather outlines")
+def outline_examples(run: RunContext, split: Split) -> Examples:
+    """Of the training patients alone."""
     extractor = run.extractor
-    drawn = [
-        (case, patient)
-        for case, patient in zip(split.training, split.patients, strict=True)
-        if extractor.is_outlined(case.filled)
-    ]
+    pairs = zip(split.training, split.patients, strict=True)
+    drawn = [(case, patient) for case, patient in pairs if extractor.is_outlined(case.filled)]
     bare = extractor.with_networks(**dict.fromkeys(extractor.networks))
     source = Extraction(OutlineExamples(source=bare, options=run.study.outline), run.workers)
     cases = from_files(source, [case for case, _ in drawn])
@@ -93,28 +87,31 @@ def _examples(run: RunContext, split: Split) -> tuple[list[Arrays], list[int], l
     found.sort(key=lambda each: each[:2])
     numbers: dict[int, int] = {}
     patients = [numbers.setdefault(patient, len(numbers)) for _, patient, _ in found]
-    return [arrays for *_, arrays in found], patients, [digest for digest, *_ in found]
+    settings, digests = outline_settings(run.study.outline), [digest for digest, *_ in found]
+    digest = fingerprint(extractor.cache_name, settings, digests, patients)
+    return Examples([arrays for *_, arrays in found], patients, digest)
+
+
+@stage("learn outlines")
+def learn_outliner(run: RunContext, examples: Examples, executor: Executor) -> StoredNetwork:
+    """An earlier version's, if it learnt from the same pictures and outlines in the same way."""
+    from mlflow.exceptions import MlflowException
+
+    with run.read() as tx:
+        versions = all_versions(tx)
+    for version in reversed(versions):
+        with suppress(DamagedError, MlflowException):
+            settings = MlflowRun(run.mlflow, version.mlflow_run).settings()
+            same = settings.get(LEARNT_FROM) == examples.digest
+            if same and (outliner := run.load_scorer(version.number).extractor.outliner):
+                log(f"The outliner's cases are unchanged: it is that of version {version.number}.")
+                return outliner
+    log(f"Training the outliner on {len(examples.arrays):,} cases.")
+    options = run.study.outline
+    return run.extractor.learn_outliner(examples.arrays, examples.patients, options, executor)
 
 
 def _digest(arrays: Arrays) -> str:
     return fingerprint(
         {name: hashlib.sha256(arrays[name].tobytes()).hexdigest() for name in arrays}
     )
-
-
-def _earlier(run: RunContext, digest: str) -> StoredNetwork | None:
-    with run.read() as tx:
-        versions = all_versions(tx)
-    learnt = {
-        version.run_id
-        for version in run.mlflow.search_model_versions(f"name = '{run.name}'")
-        if run.mlflow.get_run(str(version.run_id)).data.tags.get(_LEARNT_FROM) == digest
-    }
-    for version in (each for each in reversed(versions) if each.mlflow_run in learnt):
-        with suppress(DamagedError):
-            outliner = run.load_scorer(version.number).extractor.outliner
-            log(
-                f"The outliner's cases have not changed, so it is that of version {version.number}."
-            )
-            return outliner
-    return None

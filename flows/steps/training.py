@@ -10,7 +10,12 @@ from thyroflow.flows.steps.cohort import Split, TrainingCohort
 from thyroflow.flows.steps.cross_validation import awaits_holdout, cross_validate_training
 from thyroflow.flows.steps.evidence import Challenger, ValidationSet
 from thyroflow.flows.steps.extraction import Extraction
-from thyroflow.flows.steps.outliner import learn_outliner, measured_with
+from thyroflow.flows.steps.outliner import (
+    LEARNT_FROM,
+    learn_outliner,
+    measured_with,
+    outline_examples,
+)
 from thyroflow.flows.steps.provenance import package_versions, settings_of
 from thyroflow.registry import models
 from thyroflow.registry.identity import Identity
@@ -45,6 +50,8 @@ def fit(
     The cases come back as the scorer measures them.
     """
     digest = {"cohort.digest": cohort.digest, "training.digest": cohort.fingerprint}
+    examples = outline_examples(run, split) if run.study.outline.learn else None
+    digest |= {LEARNT_FROM: examples.digest} if examples else {}
     mlflow_run.log_settings(settings_of(run) | digest | package_versions())
 
     def log_metric(name: str, value: float, step: int) -> None:
@@ -52,9 +59,8 @@ def fit(
 
     executor = DaskExecutor(run.workers.cluster(), _checkpoints(run, cohort), log_metric)
     extractor = run.extractor
-    if run.study.outline.learn:
-        outliner = learn_outliner(run, mlflow_run, split, executor)
-        extractor = extractor.with_networks(outliner=outliner)
+    if examples:
+        extractor = extractor.with_networks(outliner=learn_outliner(run, examples, executor))
         split = measured_with(Extraction(extractor, run.workers), split)
     cases, patients = split.training, split.patients
     usable = len(cases) + sum(not case.problem for case in split.held_out)
