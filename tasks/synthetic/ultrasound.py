@@ -126,8 +126,10 @@ def generate(folder: Path, patients: int, seed: int) -> pd.DataFrame:
         name, pixel_mm = f"synthetic-{seed}-{number:04}", round(rng.uniform(0.14, 0.18), 3)
         phantom = random_phantom(rng, malignant)
         # Or an outliner would need only to learn the middle of the picture.
-        aside = np.random.default_rng(phantom.seed).uniform(-5, 5)
-        scan = render(replace(phantom, aside=aside), pixel_mm)
+        own = np.random.default_rng([phantom.seed, 1])
+        scan = render(replace(phantom, aside=own.uniform(-5, 5)), pixel_mm)
+        # Nobody draws a box to the pixel, and a model of perfect ones would forgive no other.
+        box = np.array(Image.fromarray(scan.nodule).getbbox()) + own.normal(0, 0.3 / pixel_mm, 4)
         pictures = {
             "image": with_callipers(scan) if rng.random() < 0.3 else scan.grey,
             "thyroid_mask": scan.gland,
@@ -141,7 +143,7 @@ def generate(folder: Path, patients: int, seed: int) -> pd.DataFrame:
                 "case_id": name,
                 "patient_id": f"patient-{name}",
                 **paths,
-                **dict(zip(BOX, Image.fromarray(scan.nodule).getbbox() or (), strict=True)),
+                **dict(zip(BOX, box.round().astype(int).tolist(), strict=True)),
                 "pixel_mm": pixel_mm,
                 "age": int(np.clip(rng.normal(52 - 5 * malignant, 12), 18, 90)),
                 "sex": "F" if rng.random() < 0.75 else "M",
@@ -152,4 +154,10 @@ def generate(folder: Path, patients: int, seed: int) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-DEMO = Demo(generate, patients=320, covariates=("age", "sex", "site"))
+DEMO = Demo(
+    generate,
+    patients=320,
+    covariates=("age", "sex", "site"),
+    settings='\n[outline]\nlearn = true\nbackbone = "small"\nepochs = 4',
+    outline_columns=BOX,
+)

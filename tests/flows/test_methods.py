@@ -10,6 +10,7 @@ from PIL import Image
 
 from tests.flows.studies import Files, cli, read
 from thyroflow.flows import api
+from thyroflow.tasks.core.outline import BOX
 from thyroflow.tasks.methods import NAMES
 from thyroflow.tasks.synthetic import demo_of
 from thyroflow.tasks.synthetic.study import write_study
@@ -87,6 +88,27 @@ def test_a_risk_is_the_same_alone_in_a_batch_and_from_mlflow(trained, home, monk
     np.testing.assert_allclose(loaded.predict(cases).risk, batch, atol=1e-6)
 
 
+def test_the_demos_outliner_has_curves_and_outlines_alike_from_mlflow(trained, home, monkeypatch):
+    import mlflow
+
+    files, result = trained
+    if not api.load_study(files.study).outline.learn:
+        pytest.skip("the method's demo has no outliner")
+    assert result.automatic.verdict == "pass"
+    assert "each drawn outline is loosened" in result.report.read_text()
+    cases = fresh(files, "undrawn", 7)[0].drop(columns=list(BOX))
+    monkeypatch.chdir(files.folder / "undrawn")
+    scores, shown = api.score(files.study, cases).table, ["risk", "outline", *BOX]
+    assert set(scores.outline) == {"automatic"} and scores.risk.count() >= 8
+    with api.services():
+        loaded = mlflow.pyfunc.load_model(f"models:/{files.name}@champion")
+        client = mlflow.MlflowClient()
+        run = client.get_model_version(files.name, "1").run_id
+        assert len(client.get_metric_history(run, "training.outliner_inner_loss")) == 4
+        assert client.get_run(run).data.metrics["automatic.hits"] > 0.9
+    pd.testing.assert_frame_equal(loaded.predict(cases)[shown], scores[shown], atol=1e-6)
+
+
 def from_another_method(files, folder):
     """Cases of the study whose inputs are another method's, in a form that this one can read."""
     cases, image = fresh(files, folder, 6)
@@ -121,7 +143,12 @@ def test_a_case_from_another_method_gets_no_risk(trained, home):
     # Only a method that looks for nuclei or for stain may find nothing to measure.
     if not api.load_study(files.study).method.startswith("cyto"):
         assert list(scores.status) == ["abstained"] * 2
-    assert set(scores.reason_code) <= {"unfamiliar", "outside_training", "unusable_file"}
+    assert set(scores.reason_code) <= {
+        "unfamiliar",
+        "outside_training",
+        "unusable_file",
+        "misplaced_outline",
+    }
 
 
 def test_the_output_names_the_outcome_and_marks_the_training_patients(trained, home):
@@ -137,6 +164,8 @@ def test_the_output_names_the_outcome_and_marks_the_training_patients(trained, h
         "trained_on",
     ]
     later += ["rad_score"] * (api.load_study(files.study).method == "ct-nomogram")
+    if api.load_study(files.study).outline.learn:
+        later += ["outline", *BOX, "nodule_width_mm", "nodule_height_mm"]
     assert list(scores.loc[:, "scored_at":].columns[1:]) == later
     assert set(scores.risk_of) == {"malignant = 1"}
     assert (scores.trained_on.astype(str) == "True").sum() == result.cases.training
