@@ -16,10 +16,7 @@ from thyroflow.registry.scores import ScoreRecord
 from thyroflow.registry.snapshots import CaseKey
 from thyroflow.registry.worklist import WorklistEntry
 from thyroflow.tasks.core.fingerprint import fingerprint
-from thyroflow.tasks.ultrasound.extractor import BOX
-
-Box = tuple[float, float, float, float]
-"""(xmin, ymin, xmax, ymax), in the picture's pixels."""
+from thyroflow.tasks.core.outline import BOX, DOUBTS, Box, spelt_points
 
 
 class ReviewKind(StrEnum):
@@ -41,14 +38,23 @@ class Review(StudyRow):
     subject: Mapped[str]
     """A digest of the case's files and frame. A review says nothing of another picture."""
     seen: Mapped[Box | None] = mapped_column(Json(Box | None))
+    """The box in the case's cells."""
     box: Mapped[Box | None] = mapped_column(Json(Box | None))
     """The one that the reviewer stands by; None for an outline that is no box."""
     user: Mapped[str]
     at: Mapped[datetime] = mapped_column(default_factory=now)
 
-    def covers(self, record: CaseRecord) -> bool:
-        """Whether these inputs have the outline that the reviewer stands by."""
-        return (self.subject, self.box) == (subject_of(record), box_of(record.cells))
+    def covers(self, row: ScoreRecord) -> bool:
+        """Whether this score is of the outline that the reviewer stands by."""
+        return (self.subject, self.box) == (subject_of(row.record), scored_box(row))
+
+    def overrules(self, seen: ScoreRecord) -> bool:
+        """Whether the score that the reviewer saw must give way to another."""
+        return self.kind is ReviewKind.REDRAWN or seen.reason_code in DOUBTS
+
+
+def scored_box(row: ScoreRecord) -> Box | None:
+    return row.outline.box if row.outline and row.outline.automatic else box_of(row.record.cells)
 
 
 def box_of(cells: Mapping[str, str]) -> Box | None:
@@ -75,9 +81,39 @@ def reviews_of(tx: StudyTransaction, case_ids: Collection[str]) -> dict[CaseKey,
     return dict(found)
 
 
-def redrawn_case_ids(tx: StudyTransaction) -> set[str]:
-    query = tx.select(Review, Review.kind == ReviewKind.REDRAWN)
+def overruled_case_ids(tx: StudyTransaction) -> set[str]:
+    overrules = (Review.kind == ReviewKind.REDRAWN) | ScoreRecord.reason_code.in_(DOUBTS)
+    query = tx.select(Review, overrules).join(ScoreRecord, ScoreRecord.id == Review.score)
     return set(tx.session.scalars(query.with_only_columns(Review.case_id)))
+
+
+def overruling_cells(
+    tx: StudyTransaction, reviews: Sequence[Review], record: CaseRecord
+) -> dict[str, str] | None:
+    """The reviewers' last word, if this picture still has an outline that they overruled."""
+    own = [review for review in reviews if review.subject == subject_of(record)]
+    overruled = {review.seen for review in own if review.overrules(_seen(tx, review))}
+    return reviewed_cells(tx, own, record) if box_of(record.cells) in overruled else None
+
+
+def reviewed_cells(
+    tx: StudyTransaction, reviews: Sequence[Review], record: CaseRecord
+) -> dict[str, str] | None:
+    """The cells that give a case the last outline that anyone stood by on its picture."""
+    if not (own := [review for review in reviews if review.subject == subject_of(record)]):
+        return None
+    last, cells = own[-1], {"outline_confirmed": "yes"}
+    if last.box:
+        cells |= {name: f"{edge:g}" for name, edge in zip(BOX, last.box, strict=True)}
+    if "polygon" in (seen := _seen(tx, last)).inputs:
+        found = seen.outline.polygon if seen.outline and seen.outline.automatic else ()
+        polygon = spelt_points(found) or seen.inputs["polygon"]
+        cells["polygon"] = polygon if last.kind is ReviewKind.CONFIRMED else ""
+    return cells
+
+
+def _seen(tx: StudyTransaction, review: Review) -> ScoreRecord:
+    return tx.session.get_one(ScoreRecord, review.score)
 
 
 def diagnoses_of(tx: StudyTransaction, case_ids: Collection[str]) -> Sequence[Diagnosis]:

@@ -22,12 +22,13 @@ from thyroflow.infra.services import running
 from thyroflow.registry import reviews, worklist
 from thyroflow.registry.audit import Action, record_action
 from thyroflow.registry.ledger import StudyTransaction
-from thyroflow.registry.reviews import Box, Review, ReviewKind
+from thyroflow.registry.reviews import Review, ReviewKind
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.scores import Channel, ScoreRecord
 from thyroflow.registry.versions import find_version
-from thyroflow.tasks.core.errors import InputError
+from thyroflow.tasks.core.errors import InputError, ReasonCode
 from thyroflow.tasks.core.extractor import Overlay
+from thyroflow.tasks.core.outline import DOUBTS, Box
 from thyroflow.tasks.report.sections import Section
 from thyroflow.tasks.scoring.score import Status, risk_of
 from thyroflow.tasks.study.resolve import scoring_schema
@@ -59,6 +60,8 @@ class CaseView(Result):
     inputs: dict[str, str]
     box: Box | None
     has_outline: bool
+    automatic: bool
+    """Whether the outliner drew it."""
     scores: tuple[CaseScore, ...]
     """Every one, newest first."""
     reviews: tuple[Remark, ...]
@@ -101,8 +104,9 @@ def view_case(context: StudyContext, number: int) -> CaseView:
         against_gate=bool(context.promotions().overridden(row.version)),
         thresholds=row.thresholds,
         inputs={n: cell for n in row.inputs if (cell := row.record.cells.get(n))},
-        box=reviews.box_of(row.record.cells),
-        has_outline=bool(row.record.digests) and row.status is not Status.REJECTED,
+        box=reviews.scored_box(row),
+        has_outline=_has_outline(row),
+        automatic=bool(row.outline and row.outline.automatic),
         scores=scores,
         reviews=tuple(Remark(what=r.kind, user=r.user, at=r.at) for r in reversed(reviewed)),
         diagnoses=tuple(Remark(what=d.label, user=d.user, at=d.at) for d in reversed(diagnoses)),
@@ -123,12 +127,14 @@ def case_evidence(context: StudyContext, number: int) -> CaseEvidence:
     return CaseEvidence(frame, explanation.overlays, explanation.sections)
 
 
-def confirm_outline(context: StudyContext, number: int) -> None:
+def confirm_outline(context: StudyContext, number: int) -> bool:
+    """Returns whether that lifts the outliner's doubt, so that the next run scores the case."""
     row = _unchanged(context, number)
-    if not row.record.digests or row.status is Status.REJECTED:
+    if not _has_outline(row):
         raise InputError("This case has no outline that was measured, so none can be confirmed.")
-    _review(context, row, ReviewKind.CONFIRMED, reviews.box_of(row.record.cells))
+    _review(context, row, ReviewKind.CONFIRMED, reviews.scored_box(row))
     _record(context, Action.CONFIRMED_OUTLINE, row)
+    return row.reason_code in DOUBTS
 
 
 def redraw_box(context: StudyContext, number: int, box: Box) -> deployed_runs.Run:
@@ -144,7 +150,7 @@ def redraw_box(context: StudyContext, number: int, box: Box) -> deployed_runs.Ru
             "was scored is still there."
         )
     from_box(box, (frame.height, frame.width))
-    if box == reviews.box_of(row.record.cells):
+    if box == reviews.scored_box(row):
         raise InputError("That is the box that was scored. Move it, or confirm the outline.")
     _review(context, row, ReviewKind.REDRAWN, box)
     _record(context, Action.REDREW_BOX, row)
@@ -181,6 +187,11 @@ def score_case(context: StudyContext, cells: Mapping[str, str | float | None]) -
         (kept,) = case_scores(tx, [history.latest], zone_or_utc(context))
     _record(context, Action.SCORED_CASE, history.latest)
     return kept
+
+
+def _has_outline(row: ScoreRecord) -> bool:
+    undrawn = row.reason_code in (ReasonCode.NO_NODULE, ReasonCode.NEEDS_OUTLINE)
+    return bool(row.record.digests) and row.status is not Status.REJECTED and not undrawn
 
 
 def _require_within_roots(

@@ -2,11 +2,11 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from thyroflow.flows.context import Location, StudyContext, StudySource
+from thyroflow.flows.context import Location, RunContext, StudyContext, StudySource
 from thyroflow.flows.orchestration.workers import Workers
 from thyroflow.flows.results.features import Checked, Problem
 from thyroflow.flows.steps.cohort import lacks_cohort
@@ -19,8 +19,11 @@ from thyroflow.infra.execution import Cluster
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import running, served
 from thyroflow.registry.identity import Identity, link
+from thyroflow.registry.versions import newest_version
 from thyroflow.tasks.core.case import Case
+from thyroflow.tasks.core.errors import DamagedError
 from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.outline import DOUBTS
 from thyroflow.tasks.scoring.coverage import reject_mostly_empty
 from thyroflow.tasks.study.cohort import suspects
 from thyroflow.tasks.study.resolve import scoring_schema
@@ -46,12 +49,15 @@ def check(
     with _workers_without_waiting(context.home) as workers:
         extraction = Extraction(extractor, workers)
         measured = reject_mostly_empty(extraction.run(rows), schema.covariates)
-        sheets = write_contact_sheets(context.name, extraction, measured, folder)
+        doubted = [case for case in measured if _doubt(case)]
+        in_order = sorted(measured, key=lambda case: not _doubt(case))
+        sheets = write_contact_sheets(context.name, extraction, in_order, folder)
         ahead = forecast(context, extraction, measured) if cases is None else Forecast()
 
     eligible = [case for case in measured if not case.ineligible]
     counts = {
         "rejected": sum(case.problem is not None for case in measured),
+        **({"with an outline in doubt": len(doubted)} if doubted else {}),
         "not eligible": len(measured) - len(eligible),
     }
     if cases is None:
@@ -68,9 +74,9 @@ def check(
         patients=len({case.patient_id for case in measured}),
         counts=counts,
         problems=tuple(
-            Problem(case_id=case.case_id, place=case.place, reason=case.problem)
-            for case in measured
-            if case.problem
+            Problem(case_id=case.case_id, place=case.place, reason=reason)
+            for case in in_order
+            if (reason := case.problem or _doubt(case))
         ),
         notes=tuple(notes),
         outlook=ahead.outlook,
@@ -86,10 +92,35 @@ def _read(
     context: StudyContext, cases: Cases | None
 ) -> tuple[TableSchema, Extractor, Sequence[Case]]:
     if cases is None or not lacks_cohort(context):
-        return context.cohort.schema, context.extractor, cohort_or(context, cases)
+        rows = cohort_or(context, cases)
+        return context.cohort.schema, _with_outliner(context, context.extractor), rows
     schema = scoring_schema(context.version(context.promotions().champion).schema, context.study)
-    extractor = context.study.extractor
+    extractor = _with_outliner(context, context.study.extractor)
     return schema, extractor, read_cases(as_source(cases), schema, extractor, outcome=False)
+
+
+def _with_outliner(context: StudyContext, extractor: Extractor) -> Extractor:
+    """The champion's, or else the newest version's. Only this waits for MLflow."""
+    with context.read() as tx:
+        newest = newest_version(tx)
+    if not (context.study.outline.learn and newest):
+        return extractor
+    with ExitStack() as stack:
+        run = RunContext(
+            context, stack.enter_context(running(context.home, {"mlflow"}, say)), stack
+        )
+        for number in dict.fromkeys(
+            [context.promotions().champion or newest.number, newest.number]
+        ):
+            with suppress(DamagedError):
+                if outliner := run.load_scorer(number).extractor.outliner:
+                    return extractor.with_networks(outliner=outliner)
+    return extractor
+
+
+def _doubt(case: Case) -> str | None:
+    outline = case.features.outline
+    return DOUBTS[outline.doubt] if outline and outline.doubt and not case.problem else None
 
 
 def _twins(cases: Sequence[Case]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from thyroflow.registry import worklist as stored
 from thyroflow.registry.audit import Action, record_action
 from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.promotion import PromotionHistory
-from thyroflow.registry.reviews import ReviewKind, diagnoses_of, reviews_of
+from thyroflow.registry.reviews import diagnoses_of, reviews_of
 from thyroflow.registry.scores import Channel, ScoreRecord
 from thyroflow.registry.worklist import CaseState, WorklistQuery
 from thyroflow.tasks.core.errors import InputError, ReasonCode
@@ -115,9 +115,9 @@ def case_scores(
 
     def outline(row: ScoreRecord) -> str | None:
         for last in reviews.get((row.case_id, row.patient_id), [])[-1:]:
-            if last.kind is ReviewKind.REDRAWN and last.score == row.id:
+            if last.score == row.id and last.overrules(row):
                 return "rescoring"
-            if last.covers(row.record):
+            if last.covers(row):
                 return last.kind
         return None
 

@@ -14,13 +14,17 @@ from thyroflow.flows.steps.feature_cache import cache_key
 from thyroflow.registry.meanings import Meaning, number_in
 from thyroflow.registry.outcomes import diagnosed_cases
 from thyroflow.registry.records import CaseRecord
+from thyroflow.registry.reviews import box_of, reviewed_cells, reviews_of, scored_box
 from thyroflow.registry.scores import ScoreRecord, stored_values
 from thyroflow.registry.versions import find_version
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import InputError, ReasonCode
 from thyroflow.tasks.core.extractor import Features
+from thyroflow.tasks.core.outline import DOUBTS
+from thyroflow.tasks.core.stored_network import StoredNetwork
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.study.scored_spec import Conversion, ScoredSpec
+from thyroflow.tasks.tables.cases import case_from_cells
 from thyroflow.tasks.tables.cells import spelt
 from thyroflow.tasks.tables.labels import label_key
 from thyroflow.tasks.tables.quantities import quantity
@@ -50,7 +54,13 @@ def scored_cases(context: StudyContext, extraction: Extraction) -> ScoredCases:
     known = [(score, outcome) for score, outcome in diagnosed if outcome is not None]
     new = [(s, outcome) for s, outcome in known if (s.case_id, s.patient_id) not in own]
     wanted = [(s, outcome) for s, outcome in new if s.version not in spec.exclude_versions]
-    records = [replace(_translated(context, s), outcome=outcome) for s, outcome in wanted]
+    outlines = _outline_cells(context, [score for score, _ in wanted])
+    unconfirmed = len(wanted) - len(outlines)
+    excluded, wanted = len(new) - len(wanted), [each for each in wanted if each[0].id in outlines]
+    records = [
+        replace(_translated(context, score, outlines[score.id]), outcome=outcome)
+        for score, outcome in wanted
+    ]
 
     by_version = defaultdict[int, list[CaseRecord]](list)
     for (score, _), record in zip(wanted, records, strict=True):
@@ -64,15 +74,33 @@ def scored_cases(context: StudyContext, extraction: Extraction) -> ScoredCases:
             )
     cases = [_recall(context, extraction, s, r) for (s, _), r in zip(wanted, records, strict=True)]
     left_out = {
-        "scored, and excluded under [scored]": len(new) - len(wanted),
+        "scored, and excluded under [scored]": excluded,
+        "scored, with no outline that a person drew or confirmed": unconfirmed,
         "scored by hand, with inputs in doubt": in_doubt,
     }
     return ScoredCases(cases, len(diagnosed) - len(known), left_out)
 
 
-def _translated(context: StudyContext, score: ScoreRecord) -> CaseRecord:
+def _outline_cells(
+    context: StudyContext, scores: Sequence[ScoreRecord]
+) -> dict[int, dict[str, str]]:
+    """By score, what reviewers add to its row. An outliner must not learn from its own guesses."""
+    guesses = [s for s in scores if s.reason_code in DOUBTS or (s.outline and s.outline.automatic)]
+    found: dict[int, dict[str, str]] = {score.id: {} for score in scores}
+    with context.read() as tx:
+        reviews = reviews_of(tx, {score.case_id for score in guesses})
+        for score in guesses:
+            own = reviews.get((score.case_id, score.patient_id), [])
+            if cells := reviewed_cells(tx, own, score.record):
+                found[score.id] = cells
+            else:
+                del found[score.id]
+    return found
+
+
+def _translated(context: StudyContext, score: ScoreRecord, outline: dict[str, str]) -> CaseRecord:
     record = _renamed(score.record, context.study.scored)
-    cells = dict(record.cells)
+    cells = record.cells | outline
     for rule in _rules(context.study.scored, score.version):
         applies = not rule.until or score.at.astimezone(zone_of(context.study)).date() <= rule.until
         if not applies or rule.column not in cells:
@@ -173,8 +201,14 @@ def _recall(
 ) -> Case:
     """Without its files, the features that it was scored on stand in."""
     case, extractor = extraction.recall(record, context.cohort.schema), extraction.extractor
+    as_scored = case
+    if score.outline and scored_box(score) == box_of(record.cells):
+        # The outliner is in the key, and changes nothing of what was measured on that outline.
+        extractor = extractor.with_networks(outliner=StoredNetwork(b"", score.outline.outliner))
+        then = case_from_cells(score.record.cells, "", context.cohort.schema, extractor, None)
+        as_scored = replace(then, digests=case.digests)
     revisions = range(extractor.comparable_since, extractor.revision + 1)
-    comparable = {cache_key(extractor, case, revision) for revision in revisions}
+    comparable = {cache_key(extractor, as_scored, revision) for revision in revisions}
     if not (case.has_problem(ReasonCode.FILES_GONE) and score.cache_key in comparable):
         return case
     features = extraction.cache.get(str(score.cache_key))
@@ -184,4 +218,6 @@ def _recall(
         covariates = {*schema.covariates, *schema.added}
         numbers = {name: v for name, v in values.items() if isinstance(v, int | float)}
         features = Features({name: v for name, v in numbers.items() if name not in covariates})
-    return replace(case, features=features, problem=None) if features else case
+    if features is None:
+        return case
+    return replace(case, features=replace(features, outline=None), problem=None)

@@ -62,6 +62,8 @@ class Outline:
     """Whether callipers are burnt in at the outline."""
     doubt: ReasonCode | None = None
     """Why the case gets no risk on this outline."""
+    outliner: str = ""
+    """The digest of the one that found or checked it."""
 
     @property
     def kind(self) -> str:

@@ -20,7 +20,7 @@ from thyroflow.tasks.core.extractor import (
     Overlay,
     Part,
 )
-from thyroflow.tasks.core.options import WeightsSource
+from thyroflow.tasks.core.options import LOCAL_FOLDER, WeightsSource
 from thyroflow.tasks.core.outline import BOX as BOX
 from thyroflow.tasks.core.outline import NoduleOutlineOptions, Outline, read_points
 from thyroflow.tasks.core.stored_network import StoredNetwork
@@ -95,7 +95,7 @@ class UltrasoundRadiomics(Extractor):
         from thyroflow.tasks.networks.published_encoder import published_encoder
 
         # A version names no path, and the weights' digest says which they were.
-        name = "(a local folder)" if Path(self.encoder).is_absolute() else self.encoder
+        name = LOCAL_FOLDER if Path(self.encoder).is_absolute() else self.encoder
         named = settled.model_copy(update={"encoder": name})
         return named.with_networks(encoder=published_encoder(self.encoder))
 
@@ -182,10 +182,15 @@ class UltrasoundRadiomics(Extractor):
                 if traced
                 else from_box(outline.box, scan.shape)
             )
-        scale = self._pixel_mm(inputs, scan, nodule)[::-1] if self.scale == "mm" else None
+        scale = self.pixel_size(inputs, scan, nodule)[::-1] if self.scale == "mm" else None
         polygon = outline.polygon if self.outline == "mask" else ()
-        marked = view.is_marked(outline.box)
-        return nodule, replace(outline, polygon=polygon, pixel_mm=scale, has_callipers=marked)
+        return nodule, replace(
+            outline,
+            polygon=polygon,
+            pixel_mm=scale,
+            has_callipers=view.is_marked(outline.box),
+            outliner=self.outliner.digest,
+        )
 
     def _case(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> "UltrasoundCase":
         from thyroflow.tasks.images.ultrasound_masks import read_mask
@@ -197,7 +202,7 @@ class UltrasoundRadiomics(Extractor):
         if self.scale == "pixels":
             roi = Roi.of(scan, nodule, (scan.aspect, 1.0), Unit("px", 1.0))
         else:
-            height, width = self._pixel_mm(inputs, scan, nodule)
+            height, width = self.pixel_size(inputs, scan, nodule)
             zoom = height / self.working_mm, width / self.working_mm
             roi = Roi.of(scan, nodule, zoom, Unit("mm", self.working_mm))
         if path := files.get("thyroid_mask"):
@@ -233,7 +238,7 @@ class UltrasoundRadiomics(Extractor):
             raise CaseError(_NEEDS_MASK, ReasonCode.NEEDS_MASK)
         return from_box(drawn, scan.shape)
 
-    def _pixel_mm(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> tuple[float, float]:
+    def pixel_size(self, inputs: Inputs, scan: "Scan", nodule: "Nodule") -> tuple[float, float]:
         """(y, x)"""
         if (width := inputs.numbers.get("pixel_mm")) is not None:
             size, source = (width * scan.aspect, width), "column pixel_mm"

@@ -1,25 +1,15 @@
-"""Scoring a case with the box that a reviewer drew, in place of its table's."""
+"""Scoring a case with the outline that a reviewer drew or upheld, in place of its table's."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from thyroflow.flows.context import StudyContext
 from thyroflow.flows.steps.scoring import LoadedVersion
 from thyroflow.registry.records import CaseRecord
-from thyroflow.registry.reviews import (
-    Box,
-    Review,
-    ReviewKind,
-    box_of,
-    redrawn_case_ids,
-    reviews_of,
-    subject_of,
-)
+from thyroflow.registry.reviews import overruled_case_ids, overruling_cells, reviews_of
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.snapshots import CaseKey, InputSnapshot
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import ReasonCode
-from thyroflow.tasks.ultrasound.extractor import BOX
 
 
 def apply_redrawn_boxes(
@@ -27,7 +17,7 @@ def apply_redrawn_boxes(
 ) -> None:
     """Add the cases whose new box awaits its score, and keep it where a table has the old one."""
     with context.read() as tx:
-        case_ids = redrawn_case_ids(tx)
+        case_ids = overruled_case_ids(tx)
         reviews, histories = reviews_of(tx, case_ids), score_histories(tx, case_ids)
     for key, own in reviews.items():
         if key[0] not in histories:
@@ -42,19 +32,12 @@ def apply_redrawn_boxes(
             continue
         else:
             record, origin = last.record, replace(last.origin, again=True)
-        box = _standing_box(own, record)
-        if box is None or (case is None and last.patient_id != key[1]):
+        with context.read() as tx:
+            cells = overruling_cells(tx, own, record)
+        if cells is None or (case is None and last.patient_id != key[1]):
             continue
-        cells = {name: f"{edge:g}" for name, edge in zip(BOX, box, strict=True)}
         redrawn = version.recall(replace(record, cells=record.cells | cells), origin)
         if version.snapshot(redrawn).repeats(InputSnapshot.of(last)):
             pending.pop(key, None)
         else:
             pending[key] = redrawn
-
-
-def _standing_box(reviews: Sequence[Review], record: CaseRecord) -> Box | None:
-    """The reviewers' last word, if this picture still has a box that they rejected."""
-    own, box = [r for r in reviews if r.subject == subject_of(record)], box_of(record.cells)
-    rejected = {review.seen for review in own if review.kind is ReviewKind.REDRAWN}
-    return own[-1].box if box in rejected and own[-1].box != box else None
