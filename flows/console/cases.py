@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Response
 
 from thyroflow.flows.commands import case as commands
+from thyroflow.flows.commands.deployed_runs import start
 from thyroflow.flows.commands.worklist import Selection, worklist, worklist_csv
 from thyroflow.flows.console.access import Reviewer
 from thyroflow.flows.console.answers import TEXT, Number
@@ -57,7 +58,9 @@ def case(visitor: Reviewer, name: str, number: Number, whole: bool = False) -> R
 
 @router.post("/cases/{number}/confirm")
 def confirm(visitor: Reviewer, name: str, number: Number) -> Response:
-    commands.confirm_outline(visitor.study(name), number)
+    context = visitor.study(name)
+    if commands.confirm_outline(context, number):
+        visitor.console.acting.call(start, context, "score")
     return then(visitor, f"/studies/{name}/cases/{number}", "You have confirmed the outline.")
 
 

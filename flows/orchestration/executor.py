@@ -83,7 +83,7 @@ def _estimate(networks: int, seconds: float) -> str:
     return (
         f"On CPUs, training {networks} network{'s' * (networks > 1)} will take about {time}, or "
         "less if it stops early. It can be interrupted, and goes on from its last epoch. A GPU or "
-        "fewer epochs under [model] would shorten it."
+        "fewer epochs would shorten it."
     )
 
 
