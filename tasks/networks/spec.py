@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -25,6 +25,7 @@ class Hyperparameters:
     """The share of the learning rate that the network's `encoder` gets."""
     warm_up: float | None = None
     """The epochs over which the rate first rises. With it the rate changes at every step."""
+    if_diverging: str = field(default="Lower learning_rate under [model].", repr=False)
 
     def rate(self, epoch: int, progress: float) -> float:
         """It falls along a cosine. `progress` is the share of the epoch that is done."""

@@ -147,10 +147,8 @@ class Trainer(Generic[Examples]):
         earlier = np.empty((0, 2)) if before is None else before.losses
         losses = np.vstack([earlier, [self.learn(len(earlier)), self.inner_loss()]])
         if not np.isfinite(losses).all():
-            raise InputError(
-                f"The network {self.objective.name} diverged in epoch {len(losses)}. "
-                "Lower learning_rate under [model]."
-            )
+            name, cure = self.objective.name, self.objective.hyperparameters.if_diverging
+            raise InputError(f"The network {name} diverged in epoch {len(losses)}. {cure}")
         latest = backbones.weights_of(self.network)
         improved = losses[:, 1].argmin() == len(earlier)
         best = latest if before is None or improved else before.best

@@ -49,6 +49,7 @@ def learn(
         momentum=0.9,
         encoder_rate=1 if small else 0.5,
         warm_up=epochs / 20,
+        if_diverging=f"Remove {_OPTION} to start from the default ones.",
     )
     start = None if small else _pretrained(options.weights)
     digest = hashlib.sha256(repr((options.backbone, settings)).encode())
