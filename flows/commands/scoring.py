@@ -5,7 +5,7 @@ from pathlib import Path
 from thyroflow.flows.context import Location, StudyContext, StudySource
 from thyroflow.flows.orchestration.stages import Private
 from thyroflow.flows.results.scores import Explained, Scores
-from thyroflow.flows.runs import start_run
+from thyroflow.flows.runs import start_run, unattended
 from thyroflow.flows.steps.intake.folders import require_folders
 from thyroflow.flows.steps.intake.outbox import require_not_held
 from thyroflow.flows.steps.monitoring import record_failures
@@ -42,7 +42,7 @@ def score_inbox(
     study: StudySource, *, rescore: bool = False, home: Location | None = None
 ) -> Scores:
     """Do the nightly run: score what is new in the inbox, or with `rescore` all that it lists."""
-    context = StudyContext.open(study, home).register()
+    context = unattended(study, home, RunKind.INBOX)
     with record_failures(context, RunKind.INBOX):
         context.require_champion()
         require_folders(context)

@@ -13,7 +13,7 @@ import pytest
 
 from tests.flows.studies import cli, clinical_study, in_prefect, new_cases, serving, spoken
 from tests.infra.homes import new_home
-from tests.infra.processes import alive, eventually
+from tests.infra.processes import alive, eventually, free_ports
 from tests.infra.receiver import receiver
 from thyroflow.flows import api
 from thyroflow.flows.context import StudyContext
@@ -177,3 +177,16 @@ def test_a_restore_revives_no_champion_and_delivers_nothing_twice(tmp_path, monk
         assert beats() == ["/own"]
         cli("retire", other.study)
         assert beats() == ["/own", "/home"]
+
+
+def test_a_nightly_command_that_cannot_open_the_ledger_raises_an_alert(tmp_path):
+    files = clinical_study(tmp_path / "study")
+    with receiver() as (address, received):
+        (home := tmp_path / "home").mkdir(0o700)
+        ledger = f"postgresql://user:secret@127.0.0.1:{free_ports(1)[0]}/ledger"
+        settings = f'alert_urls = ["json://{address}"]\nledger_url = "{ledger}"'
+        (home / "settings.toml").write_text(settings)
+        with pytest.raises(api.ServiceError):
+            api.score_inbox(files.study, home=home)
+    ((_, body),) = received
+    assert "The ledger cannot be used" in str(body)
