@@ -81,14 +81,14 @@ def read_series(path: Path, series: str | None, series_column: str, modality: st
         with decoding(f"holds {file.name}, which is damaged or cut short. Export it again."):
             dataset = read_header(file)
             masks |= text(dataset, "Modality") in _NOT_SCANS
-            if _is_slice(dataset):
+            if is_slice(dataset):
                 found[text(dataset, "SeriesInstanceUID")].append(dataset)
     if not found:
         cure = "Are image and mask swapped?" if masks else "Give the folder of one CT series."
         raise CaseError(f"holds no DICOM slices with a position. {cure}")
     with decoding(DAMAGED):
         datasets = _chosen(found, series, series_column)
-        frames = _stack([frame for dataset in datasets for frame in Frame.all_in(dataset)])
+        frames = main_stack([frame for dataset in datasets for frame in Frame.all_in(dataset)])
         identity = identity_of(frames[0].dataset)
         for frame in frames:
             if modality:
@@ -103,7 +103,7 @@ def read_series(path: Path, series: str | None, series_column: str, modality: st
         return Volume.of(slices, frames[0].position, axes, identity)
 
 
-def _stack(frames: list[Frame]) -> list[Frame]:
+def main_stack(frames: list[Frame]) -> list[Frame]:
     """Without the few pictures in another plane on which a scanner marks where the slices lie."""
     normals = np.array([frame.normal for frame in frames])
     # Of any seven frames, most belong to the stack.
@@ -136,7 +136,7 @@ def _check_kind(frame: Frame, modality: str) -> None:
         )
 
 
-def _is_slice(dataset: Dataset) -> bool:
+def is_slice(dataset: Dataset) -> bool:
     """False for what an archive exports beside a series: scouts, dose reports, screenshots."""
     if text(dataset, "Modality") in _NOT_SCANS or "LOCALIZER" in text(dataset, "ImageType"):
         return False
