@@ -15,7 +15,7 @@ from thyroflow.registry.runs import RunRecord
 from thyroflow.tasks.core.case import Case, Origin, Value
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.core.outline import Outline
-from thyroflow.tasks.scoring.score import Score, Status
+from thyroflow.tasks.scoring.score import Score, Status, examination_of
 
 
 class Channel(StrEnum):
@@ -61,6 +61,14 @@ class ScoreRecord(StudyRow):
     """With the covariates. Read them with `stored_values`."""
     at: Mapped[datetime]
     outline: Mapped[Outline | None] = mapped_column(Json(Outline | None), default=None)
+
+    @property
+    def accession_number(self) -> str:
+        return examination_of(self.record.cells)[0]
+
+    @property
+    def study_uid(self) -> str:
+        return examination_of(self.record.cells)[1]
 
     @property
     def origin(self) -> Origin:

@@ -13,6 +13,8 @@ import pandas as pd
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.core.outline import BOX, Outline
+from thyroflow.tasks.core.text import header_key
+from thyroflow.tasks.dicom.examination import ACCESSION_NUMBER, STUDY_UID
 from thyroflow.tasks.scoring.feature_table import feature_names, feature_table
 from thyroflow.tasks.tables.outcomes import YES
 from thyroflow.tasks.tables.schema import TableSchema
@@ -50,6 +52,8 @@ class Score:
     """Of a scored case, where the model is a nomogram with one."""
     outline: Outline | None = None
     """Where the version has an outliner. With a doubt, it is only the likeliest."""
+    accession_number: str = ""
+    study_uid: str = ""
 
     @property
     def waits(self) -> bool:
@@ -106,7 +110,17 @@ def score_table(scores: Sequence[Score], rules: Sequence[str]) -> pd.DataFrame:
     table["trained_on"] = pd.Series([score.trained_on for score in scores], dtype="boolean")
     if any(score.rad_score is not None for score in scores):
         table["rad_score"] = pd.Series([score.rad_score for score in scores], dtype=float)
-    return table.assign(**_outline_columns(scores))
+    table = table.assign(**_outline_columns(scores))
+    if any(score.accession_number or score.study_uid for score in scores):
+        for name in (ACCESSION_NUMBER, STUDY_UID):
+            table[name] = pd.Series([getattr(score, name) for score in scores], dtype="str")
+    return table
+
+
+def examination_of(cells: Mapping[str, str]) -> tuple[str, str]:
+    """A case's accession number and study UID; empty where they are not known."""
+    found = {header_key(name): cell for name, cell in cells.items()}
+    return found.get(ACCESSION_NUMBER, ""), found.get(STUDY_UID, "")
 
 
 def _outline_columns(scores: Sequence[Score]) -> "dict[str, pd.Series[Any]]":

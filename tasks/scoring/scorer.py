@@ -27,7 +27,7 @@ from thyroflow.tasks.methods.catalogue import load_model, save_model
 from thyroflow.tasks.scoring.applicability import Applicability
 from thyroflow.tasks.scoring.coverage import Coverage, Doubt, reject_mostly_empty
 from thyroflow.tasks.scoring.feature_table import ImageMeasures, dataset
-from thyroflow.tasks.scoring.score import Score, Status, risk_of
+from thyroflow.tasks.scoring.score import Score, Status, examination_of, risk_of
 from thyroflow.tasks.scoring.table_faults import with_table_faults
 from thyroflow.tasks.tables.schema import TableSchema
 
@@ -138,6 +138,7 @@ class Scorer:
         )
         scores, outcome = [], risk_of(self.manifest.table_schema)
         for row, (case, doubt) in enumerate(zip(cases, doubts, strict=True)):
+            accession_number, study_uid = examination_of(case.cells)
             score = partial(
                 Score,
                 case.case_id,
@@ -145,6 +146,8 @@ class Scorer:
                 raw_risk=_number(own[row]),
                 risk_of=outcome,
                 outline=case.features.outline,
+                accession_number=accession_number,
+                study_uid=study_uid,
             )
             if doubt:
                 status = Status.ABSTAINED if doubt.code.abstains else Status.REJECTED
