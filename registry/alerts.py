@@ -26,6 +26,9 @@ class AlertKind(StrEnum):
     FAILED_VALIDATION = "failed_validation"
     CHALLENGER_READY = "challenger_ready"
     CHALLENGER_FAILED = "challenger_failed"
+    PACS_DOWN = "pacs_down"
+    EXAMINATIONS_HELD = "examinations_held"
+    REPORTS_HELD = "reports_held"
 
 
 class AlertRecord(StudyRow):
@@ -64,6 +67,12 @@ def set_alerts(tx: StudyTransaction, kind: AlertKind, messages: Mapping[str, str
             alert.closed = now()
     for key in messages.keys() - already.keys():
         tx.add(AlertRecord(kind=kind, key=key, message=messages[key]))
+
+
+def set_alert(tx: StudyTransaction, kind: AlertKind, key: str, message: str | None) -> None:
+    """Open or close one, and leave the others of its kind."""
+    others = {each: text for each, text in open_messages(tx, kind).items() if each != key}
+    set_alerts(tx, kind, others | ({key: message} if message else {}))
 
 
 def unsent_alerts(tx: StudyTransaction) -> list[AlertRecord]:

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy.orm import InstrumentedAttribute
 
 from thyroflow.registry.alerts import AlertKind, AlertRecord
+from thyroflow.registry.examinations import ExaminationRecord, InboxFile
 from thyroflow.registry.folders import DeliveredBefore
 from thyroflow.registry.identity import IdentityKey
 from thyroflow.registry.inbox_rows import InboxTableRecord, erase_rows
@@ -15,6 +16,7 @@ from thyroflow.registry.ledger import StudyTransaction
 from thyroflow.registry.linkage import erase_patient, identities_behind
 from thyroflow.registry.orm import StudyRow
 from thyroflow.registry.outcomes import Diagnosis
+from thyroflow.registry.pacs_reports import PacsReport
 from thyroflow.registry.predictions import PredictionRecord
 from thyroflow.registry.promotion import Approval, Decision
 from thyroflow.registry.records import CaseRecord
@@ -45,6 +47,8 @@ class Traces:
     """Relative to the inbox."""
     other_tables: set[str] = field(default_factory=set)
     cache_keys: set[str] = field(default_factory=set)
+    reports: int = 0
+    """That were sent to the PACS."""
 
     def add(self, record: CaseRecord) -> None:
         self.spellings.add(record.cells["patient_id"])
@@ -69,6 +73,7 @@ def erase(tx: StudyTransaction, patient: Patients, in_cohort: Collection[CaseRec
         traces.cases.add(record.cells["case_id"])
     for spelling in traces.spellings:
         forget_in_console(tx, spelling)
+    _erase_examinations(tx, traces)
     _erase_scores(tx, traces)
     _erase_from_verdicts(tx, patient, traces)
     _erase_from_inbox_tables(tx, patient, traces)
@@ -99,9 +104,19 @@ def _spellings(tx: StudyTransaction, patient: Patients) -> set[str]:
         *_distinct(tx, ScoreRecord, ScoreRecord.patient_id),
         *_distinct(tx, PredictionRecord, PredictionRecord.patient_id),
         *_distinct(tx, DeliveredBefore, DeliveredBefore.patient_id),
+        *_distinct(tx, ExaminationRecord, ExaminationRecord.patient_id),
+        *_distinct(tx, InboxFile, InboxFile.patient_id),
         *_distinct(tx, SplitRecord, SplitRecord.key, SplitRecord.kind == "patient"),
     ]
     return {each for each in ids if each in patient}
+
+
+def _erase_examinations(tx: StudyTransaction, traces: Traces) -> None:
+    theirs = PacsReport.patient_id.in_(traces.spellings)
+    traces.reports = len(tx.rows(PacsReport, theirs, PacsReport.uid.is_not(None)))
+    tx.delete(PacsReport, theirs)
+    tx.delete(ExaminationRecord, ExaminationRecord.patient_id.in_(traces.spellings))
+    tx.delete(InboxFile, InboxFile.patient_id.in_(traces.spellings))
 
 
 def _erase_scores(tx: StudyTransaction, traces: Traces) -> None:
