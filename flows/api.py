@@ -7,6 +7,7 @@ from thyroflow.flows.commands.alerts import alerts
 from thyroflow.flows.commands.check import check
 from thyroflow.flows.commands.compare import compare
 from thyroflow.flows.commands.demo import demo
+from thyroflow.flows.commands.examinations import examinations
 from thyroflow.flows.commands.features import extract, tile
 from thyroflow.flows.commands.history import history
 from thyroflow.flows.commands.init import init
@@ -38,6 +39,7 @@ __all__ = [
     "check",
     "compare",
     "demo",
+    "examinations",
     "explain",
     "export",
     "extract",

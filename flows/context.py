@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from thyroflow.flows.failures import StatedError
 from thyroflow.flows.orchestration.workers import Workers
+from thyroflow.flows.pacs.named import NamedExaminations
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import Services, served
 from thyroflow.registry import models
@@ -29,6 +30,8 @@ from thyroflow.tasks.scoring.scorer import Scorer
 from thyroflow.tasks.study import file
 from thyroflow.tasks.study.cohort import Cohort, read_cohort
 from thyroflow.tasks.study.spec import Study
+from thyroflow.tasks.tables.columns import Columns
+from thyroflow.tasks.tables.table import Source
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -134,7 +137,24 @@ class StudyContext:
 
     @cached_property
     def cohort(self) -> Cohort:
-        cohort = read_cohort(self.study)
+        return self._read_cohort(fetch=True)
+
+    def cohort_at_hand(self) -> Cohort:
+        """Without asking the PACS for the examinations that it names."""
+        return self._read_cohort(fetch=False)
+
+    def named(
+        self, table: Source | None = None, *, fetch: bool = True
+    ) -> Callable[[Columns], None]:
+        """Fills in the files of the examinations that a table names; by default the cohort's."""
+        path = self.study.cohort.table if table is None else table
+        folder = path.parent if isinstance(path, Path) else Path.cwd()
+        with self.read() as tx:
+            gone = forgotten(tx)
+        return NamedExaminations(self.home, self.study, folder, gone, table is None, fetch).fill
+
+    def _read_cohort(self, *, fetch: bool) -> Cohort:
+        cohort = read_cohort(self.study, self.named(fetch=fetch))
         cases = tuple(self.remembered(cohort.cases))
         gone = len(cohort.cases) - len(cases)
         notes = [f"Rows left out because their patients were forgotten: {gone:,}."] * bool(gone)

@@ -44,7 +44,9 @@ def score(
         champion = load_for_scoring(run, run.require_champion())
         if not record:
             champion = _without_cache(run, champion)
-        rows = read_cases(table.value, champion.schema, champion.scorer.extractor, outcome=False)
+        # Fetching would leave copies.
+        named, extractor = run.named(table.value, fetch=record), champion.scorer.extractor
+        rows = read_cases(table.value, champion.schema, extractor, outcome=False, prepare=named)
         cases = GeneratedIds(run, champion).restore(
             champion.extraction.identify(run.remembered(rows))
         )

@@ -2,10 +2,10 @@
 
 import gc
 
-from thyroflow.flows.cli import building, evidence, operating, running, users
+from thyroflow.flows.cli import building, evidence, examinations, operating, running, users
 from thyroflow.flows.cli.app import app
 
-__all__ = ["building", "evidence", "main", "operating", "running", "users"]
+__all__ = ["building", "evidence", "examinations", "main", "operating", "running", "users"]
 
 
 def main() -> None:

@@ -26,6 +26,15 @@ def scored(result: Scores, study: Path, *, recorded: bool = True) -> list[str]:
         lines.append(f"Rows of forgotten patients, which are not scored: {result.forgotten:,}.")
     if result.waiting:
         lines.append(f"{result.waiting:,} tables or cases wait until their files are still.")
+    if result.without_covariates:
+        lines.append(
+            f"{result.without_covariates:,} cases wait for a table with their accession_number "
+            "and covariates."
+        )
+    if result.left_out:
+        from thyroflow.flows.commands.examinations import counted
+
+        lines.append(f"DICOM files left out: {counted(result.left_out)}.")
     lines.append(f"Wrote {result.out}" if result.out else "There is nothing new, so no file.")
     if recorded and len(result.table) and not result.forgotten:
         return [*lines, next_step("explain", study, result.table["case_id"].iloc[0])]

@@ -1,7 +1,7 @@
 """One case: looking at it, reviewing its outline, its diagnosis, and scoring a posted one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -16,12 +16,14 @@ from thyroflow.flows.results import Result
 from thyroflow.flows.steps.explanation import explain_score
 from thyroflow.flows.steps.frame import Frame, frame_of
 from thyroflow.flows.steps.intake.inbox import within_roots
+from thyroflow.flows.steps.intake.sending import send_reports
 from thyroflow.flows.steps.scoring import LoadedVersion, load_version
 from thyroflow.flows.terminal import say
 from thyroflow.infra.services import running
 from thyroflow.registry import reviews, worklist
 from thyroflow.registry.audit import Action, record_action
 from thyroflow.registry.ledger import StudyTransaction
+from thyroflow.registry.pacs_reports import report_state, reports_of
 from thyroflow.registry.reviews import Review, ReviewKind
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.scores import Channel, ScoreRecord
@@ -62,6 +64,8 @@ class CaseView(Result):
     has_outline: bool
     automatic: bool
     """Whether the outliner drew it."""
+    report: str
+    """What has become of its report for the PACS; empty if it has none."""
     scores: tuple[CaseScore, ...]
     """Every one, newest first."""
     reviews: tuple[Remark, ...]
@@ -93,6 +97,8 @@ def view_case(context: StudyContext, number: int) -> CaseView:
         scores, schema = case_scores(tx, own, zone), find_version(tx, row.version).schema
         reviewed = reviews.reviews_of(tx, {row.case_id}).get((row.case_id, row.patient_id), [])
         diagnoses = [] if misfiled(row) else reviews.diagnoses_of(tx, {row.case_id})
+        reports = reports_of(tx, {row.case_id}).get(row.case_id, [])
+        report = report_state([each for each in reports if each.patient_id == row.patient_id])
         following = worklist.following_score(tx, row.id)
     _record(context, Action.VIEWED_CASE, row)
     outcome = _outcome_schema(context)
@@ -107,6 +113,7 @@ def view_case(context: StudyContext, number: int) -> CaseView:
         box=reviews.scored_box(row),
         has_outline=_has_outline(row),
         automatic=bool(row.outline and row.outline.automatic),
+        report=report,
         scores=scores,
         reviews=tuple(Remark(what=r.kind, user=r.user, at=r.at) for r in reversed(reviewed)),
         diagnoses=tuple(Remark(what=d.label, user=d.user, at=d.at) for d in reversed(diagnoses)),
@@ -134,6 +141,8 @@ def confirm_outline(context: StudyContext, number: int) -> bool:
         raise InputError("This case has no outline that was measured, so none can be confirmed.")
     _review(context, row, ReviewKind.CONFIRMED, reviews.scored_box(row))
     _record(context, Action.CONFIRMED_OUTLINE, row)
+    with suppress(InputError):  # The study's file cannot be read, and the next run will send.
+        send_reports(context)
     return row.reason_code in DOUBTS
 
 

@@ -13,6 +13,7 @@ from thyroflow.flows.steps.cohort import lacks_cohort
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.forecast import Forecast, forecast
 from thyroflow.flows.steps.overlays import write_contact_sheets
+from thyroflow.flows.steps.pacs_check import check_pacs
 from thyroflow.flows.steps.tables import Cases, as_source, cohort_or
 from thyroflow.flows.terminal import say
 from thyroflow.infra.execution import Cluster
@@ -44,6 +45,7 @@ def check(
     """
     context = StudyContext.open(study, home)
     champion = context.promotions().champion
+    connection = check_pacs(context)
     folder = Path(out).absolute() if out else context.study.path.with_name(f"{context.name}-check")
     schema, extractor, rows = _read(context, cases)
     with _workers_without_waiting(context.home) as workers:
@@ -78,7 +80,7 @@ def check(
             for case in in_order
             if (reason := case.problem or _doubt(case))
         ),
-        notes=tuple(notes),
+        notes=(*connection, *notes),
         outlook=ahead.outlook,
         obstacles=tuple(ahead.obstacles),
         can_pass=ahead.can_pass,

@@ -87,7 +87,7 @@ def _contradictions(
     context: StudyContext, rows: Sequence[OutcomeRow], schema: TableSchema
 ) -> Iterator[str]:
     try:
-        cohort = context.cohort
+        cohort = context.cohort_at_hand()
     except InputError:
         return  # Diagnoses are recorded whether or not the cohort is at hand.
     if cohort.schema.outcome != schema.outcome:

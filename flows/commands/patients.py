@@ -10,11 +10,13 @@ from typing import NoReturn
 from thyroflow.flows.commands.prune import scored_keys, unused_entries
 from thyroflow.flows.context import Location, StudyContext, StudySource, open_home
 from thyroflow.flows.orchestration.workers import Workers
+from thyroflow.flows.pacs.named import forget_named
 from thyroflow.flows.results import Result
 from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.flows.steps.feature_cache import PREFIX
 from thyroflow.flows.steps.intake.delivery import deliver
 from thyroflow.flows.steps.intake.outbox import outbox_files, require_not_held
+from thyroflow.flows.steps.intake.sending import send_reports
 from thyroflow.flows.steps.monitoring import refresh_monitoring
 from thyroflow.flows.steps.overlays import file_stem
 from thyroflow.flows.steps.tables import SCRATCH
@@ -24,6 +26,7 @@ from thyroflow.infra.maintenance.snapshots import LEDGER
 from thyroflow.infra.storage.atomic import sweep
 from thyroflow.registry.forgetting import Traces, erase, knows
 from thyroflow.registry.records import CaseRecord
+from thyroflow.registry.staging import Staging
 from thyroflow.registry.study_events import (
     EventKind,
     Patients,
@@ -71,7 +74,7 @@ def forget(study: StudySource, patient: str, *, home: Location | None = None) ->
     digest = patient_digest(context.name, patient)
     theirs, notes = Patients(context.name, frozenset([digest])), []
     try:
-        cohort = _identified(context, read_cohort(context.study).cases)
+        cohort = _identified(context, read_cohort(context.study, context.named(fetch=False)).cases)
     except InputError as error:
         cohort = []
         notes.append(f"The cohort's table was not searched. {error}")
@@ -93,7 +96,12 @@ def forget(study: StudySource, patient: str, *, home: Location | None = None) ->
     others = [StudyContext(context.home, n, context.actor) for n in studies if n != context.name]
     if traces.cache_keys or _has_files(context):
         _clear_cache(context, [case for case in cohort if case.patient_id not in theirs], others)
+    staging = Staging.of(context.home, context.study)
+    staging.remove(staging.patient(patient))
+    forget_named(staging, theirs)
     notes += _remove_copies(context.home)
+    if traces.reports:
+        notes.append(f"The PACS keeps the {traces.reports:,} reports that were sent on them.")
     context.ledger.compact()
     refresh_monitoring(context)
     return Forgotten(
@@ -123,6 +131,7 @@ def void(
         out = deliver(context)
     except ServiceError as error:
         notes.append(f"The next run tells the outbox. {error}")
+    notes += send_reports(context).notes
     refresh_monitoring(context)
     return Voided(
         study=context.name,
@@ -146,7 +155,9 @@ def _has_patient(context: StudyContext, patient: str) -> bool:
 def _identified(context: StudyContext, cases: Sequence[Case]) -> list[Case]:
     if not cases:
         return []
-    return Extraction(context.extractor, Workers(context.home, _no_cluster)).identify(cases)
+    return Extraction(context.extractor, Workers(context.home, _no_cluster), alone=True).identify(
+        cases
+    )
 
 
 def _no_cluster() -> NoReturn:
@@ -164,7 +175,7 @@ def _clear_cache(
     cases, cache = list(remaining), context.home.cache
     for other in others:
         with suppress(InputError):
-            cases += _identified(other, other.cohort.cases) if _has_files(other) else []
+            cases += _identified(other, other.cohort_at_hand().cases) if _has_files(other) else []
     entries = [*cache.keys(PREFIX), *cache.keys(SCRATCH)]
     kept = scored_keys(context.ledger) | {case.cache_key for case in cases if case.cache_key}
     cache.delete(entry.key for entry in unused_entries(entries, kept))

@@ -17,6 +17,7 @@ from thyroflow.flows.results.versions import (
 )
 from thyroflow.flows.runs import start_run
 from thyroflow.flows.steps.cohort import lacks_cohort
+from thyroflow.flows.steps.intake.sending import send_reports
 from thyroflow.flows.steps.monitoring import record_failures, refresh_monitoring
 from thyroflow.flows.steps.tables import Cases, as_source
 from thyroflow.infra.errors import ServiceError
@@ -144,6 +145,7 @@ def rollback(
     # The ledger comes first, so that a harmful model can be stopped while a server is down.
     with context.write() as tx:
         champion = roll_back(tx, withdrawn, context.actor, reason)
+    notes += send_reports(context).notes
     try:
         with start_run(context, "mlflow"):
             from thyroflow.flows.rollback import rollback

@@ -31,6 +31,10 @@ class Scores(Result):
     rescored: int = 0
     """Of those that a withdrawn version had scored."""
     not_rescored: tuple[str, ...] = ()
+    left_out: dict[str, int] = Field(default_factory=dict)
+    """The new DICOM files that are no case, by the code of their reason."""
+    without_covariates: int = 0
+    """Cases of examinations that wait for a table."""
     broken_tables: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     alerts: tuple[Alert, ...] = ()

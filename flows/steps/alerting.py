@@ -33,7 +33,13 @@ _REJECTED_SHARE = 0.2
 _NAMED_DRIFTS = 3
 _WAIT_SECONDS = 30
 
-STOPPAGES = (AlertKind.FAILED_RUN, AlertKind.PAUSED, AlertKind.HELD, AlertKind.WAITING)
+STOPPAGES = (
+    AlertKind.FAILED_RUN,
+    AlertKind.PAUSED,
+    AlertKind.HELD,
+    AlertKind.WAITING,
+    AlertKind.PACS_DOWN,
+)
 """The kinds that say why cases are not being scored."""
 
 

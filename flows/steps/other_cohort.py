@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from thyroflow.flows.context import RunContext
 from thyroflow.flows.steps.evidence import ValidationSet
@@ -42,10 +43,13 @@ def read_validation_set(
 
 def _read(run: RunContext, scorer: Scorer, table: Source) -> tuple[TableSchema, list[Case]]:
     schema, full = scoring_schema(scorer.schema, run.study), scorer.manifest.table_schema
-    rows = list(read_cases(table, schema, scorer.extractor, outcome=True))
+    read = partial(
+        read_cases, table, extractor=scorer.extractor, outcome=True, prepare=run.named(table)
+    )
+    rows = list(read(schema))
     # The covariates that the model dropped are welcome, for comparing, but not required.
     with suppress(InputError):
         wide = scoring_schema(full.for_scoring((*full.covariates, *schema.added)), run.study)
-        more = read_cases(table, wide, scorer.extractor, outcome=True)
+        more = read(wide)
         return wide, [replace(row, values=m.values) for row, m in zip(rows, more, strict=True)]
     return schema, rows

@@ -32,7 +32,8 @@ def cohort_or(context: StudyContext, cases: Cases | None) -> Sequence[Case]:
     """The cohort's cases, or else those of another table, read as the cohort is."""
     if cases is None:
         return context.cohort.cases
-    rows = read_cases(as_source(cases), context.cohort.schema, context.extractor, outcome=False)
+    table, schema = as_source(cases), context.cohort.schema
+    rows = read_cases(table, schema, context.extractor, outcome=False, prepare=context.named(table))
     return context.remembered(rows)
 
 
