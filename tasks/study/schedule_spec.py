@@ -113,7 +113,7 @@ class Schedule(Options):
     holds the phase's name."""
     staging: LocalPath | None = None
     """The folder for copies of examinations, which all workers must see; by default in the home."""
-    keep_days: float = Field(30, gt=0, le=10_000)
+    staging_days: float = Field(30, gt=0, le=10_000)
     """How long those copies are kept, and a case waits for its covariates or its mask."""
 
     @field_validator("timezone")
