@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,13 +84,27 @@ def shape_features(inside: NDArray[np.bool_], spacing_mm: tuple[float, ...]) -> 
 
 def _diameters(vertices: NDArray[np.int64], half_mm: Floats) -> list[float]:
     """The largest distance between vertices of one z, of one y, of one x, and of all."""
-    points = (vertices >> _SHIFTS & _LOW).T * half_mm
+    places = vertices >> _SHIFTS & _LOW
+    points, ends = places.T * half_mm, np.array([_ends(vertices, places, a) for a in range(3)])
     diameters = []
-    for axis in range(3):
-        ordered = points[points[:, axis].argsort()]
-        starts = np.flatnonzero(np.diff(ordered[:, axis])) + 1
-        diameters.append(max(map(_diameter, np.split(np.delete(ordered, axis, 1), starts))))
-    return [*diameters, _diameter(points)]
+    for axis, plane in enumerate(([1, 2], [0, 2], [0, 1])):
+        corners = np.flatnonzero(ends[plane].all(axis=0))
+        corners = corners[places[axis, corners].argsort()]
+        flat, starts = points[corners][:, plane], np.diff(places[axis, corners]).nonzero()[0] + 1
+        bounds = pairwise([0, *starts.tolist(), len(flat)])
+        diameters.append(max(_diameter(flat[start:stop]) for start, stop in bounds))
+    return [*diameters, _diameter(points[ends.all(axis=0)])]
+
+
+def _ends(vertices: NDArray[np.int64], places: NDArray[np.int64], axis: int) -> NDArray[np.bool_]:
+    """Which are first or last on their line along `axis`. No other can be farthest from any."""
+    lines = vertices - (places[axis] << _SHIFTS[axis])
+    # The vertices come in the order of the volume, so each line's are in order already.
+    order = lines.argsort(kind="stable")
+    changes = np.diff(lines[order], prepend=-1, append=-1) != 0
+    ends = np.empty(len(vertices), np.bool_)
+    ends[order] = changes[:-1] | changes[1:]
+    return ends
 
 
 def _diameter(points: Floats) -> float:
