@@ -76,7 +76,8 @@ def _notes(columns: Columns, cases: tuple[Case, ...]) -> Iterator[str]:
     if table.code_page not in (None, schema.encoding):
         yield table.encoding_hint.strip()
     yield from table.notes
-    yield from bound_notes(cases, schema)
+    if any(columns.reading(columns.position(name)).marked for name in schema.numeric):
+        yield from bound_notes(cases, schema)
     if schema.units:
         units = (f"{name} in {unit}" for name, unit in schema.units.items())
         yield f"Read with the units that the table gives: {listed(units)}."

@@ -1,10 +1,12 @@
 """Every cell is text, whichever format it came from."""
 
+from collections.abc import Collection
 from datetime import date, datetime, time
 from decimal import Decimal
 from string import ascii_lowercase
 
 import numpy as np
+import pyarrow as pa
 
 from thyroflow.tasks.core.text import trimmed
 
@@ -14,6 +16,7 @@ _BLANKS = frozenset(
     | {f".{letter}" for letter in f"{ascii_lowercase}_"}  # SAS and Stata
     | {"?" * count for count in range(1, 10)}
 )
+_FEW = 50
 SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"})
 
 
@@ -36,6 +39,18 @@ def is_blank(cell: str) -> bool:
 
 def spelt(number: float) -> str:
     return repr(number + 0.0).removesuffix(".0")
+
+
+def all_spelt(numbers: Collection[float]) -> list[str]:
+    """`spelt` of each. Arrow finds the same shortest digits several times as fast."""
+    if len(numbers) < _FEW:
+        return list(map(spelt, numbers))
+    values = np.fromiter(numbers, float, len(numbers))
+    texts: list[str] = pa.array(values).cast(pa.string()).to_numpy(zero_copy_only=False).tolist()
+    # Outside this range the two turn to exponents at different points.
+    for at in np.flatnonzero(~((abs(values) >= 1e-4) & (abs(values) < 1e9))):
+        texts[at] = spelt(float(values[at]))
+    return texts
 
 
 def cell_of(value: object) -> str:

@@ -13,7 +13,14 @@ from typing import Self
 
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.text import listed, matching, quoted, suggestion
-from thyroflow.tasks.tables.cells import SPREADSHEET_ERRORS, Exact, Unsaved, is_blank, spelt
+from thyroflow.tasks.tables.cells import (
+    SPREADSHEET_ERRORS,
+    Exact,
+    Unsaved,
+    all_spelt,
+    is_blank,
+    spelt,
+)
 from thyroflow.tasks.tables.dates import numbered, order_of, written, year_may_lead
 from thyroflow.tasks.tables.labels import label_key, labels_of
 from thyroflow.tasks.tables.numerals import Notation, in_thousands
@@ -122,7 +129,7 @@ class Columns:
         cells = self.table.columns[self.position(name)]
         if name in self._sound:
             return cells
-        if Unsaved in set(map(type, cells)):
+        if self.table.has(Unsaved, cells):
             raise self.error(
                 list(map(type, cells)).index(Unsaved),
                 name,
@@ -139,7 +146,7 @@ class Columns:
     def ids(self, name: str) -> list[str]:
         cells = self.cells(name)
         joined = "".join(cells)
-        if joined.isascii() and "+" not in joined and Exact not in set(map(type, cells)):
+        if joined.isascii() and "+" not in joined and not self.table.has(Exact, cells):
             return cells
         for row, cell in enumerate(cells):
             if _ROUNDED_ID.fullmatch(cell) or (type(cell) is Exact and written(cell)):
@@ -252,7 +259,8 @@ class Columns:
         cells, reading = self.table.columns[position], self.reading(position)
         if reading.plain is not None:
             # Digits alone may be a code, with leading zeros or more digits than a float has.
-            by_cell = {c: str(c) if c.isdigit() else spelt(x) for c, x in reading.plain.items()}
+            by_cell = dict(zip(reading.plain, all_spelt(reading.plain.values()), strict=True))
+            by_cell |= {cell: str(cell) for cell in filter(str.isdigit, reading.plain)}
             return list(map(by_cell.get, cells, cells))
         accepted = self._accepted.get(position, ())
         marked = {cell: each for cell, each in reading.marked.items() if cell in accepted}

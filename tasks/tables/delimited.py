@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice, repeat
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from thyroflow.tasks.core.text import read_text, trimmed
 from thyroflow.tasks.tables.limits import MAX_LINE_BYTES, MAX_PLACES, check_shape, check_spread
 from thyroflow.tasks.tables.output import unguarded
 from thyroflow.tasks.tables.raw_table import HEAD_ROWS, RawTable, Row, find_header
+from thyroflow.tasks.tables.rectangle import read_columns
 
 _HEAD_CHARACTERS = 2_000_000
+_LONG = 2000
 _PADDING = '" \t\v\f\x1c\x1d\x1e\x1f'
 """What can leave white space around a cell of ASCII text."""
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # How exports make Excel keep leading zeros.
@@ -31,13 +34,17 @@ def read_delimited(path: Path, wanted: Collection[str], encoding: str | None) ->
     if not head:
         raise InputError(f"{path.name} is empty. It needs a header and a row for each case.")
     position, _ = find_header(head, wanted)
-    _, header = head[position]
+    number, header = head[position]
     # Excel saves formatted rows and columns even when they are empty.
     lines = sum(map(bool, map(str.strip, _lines(text), repeat(f'{delimiter}" \r\n'))))
     check_shape(path.name, lines - position - 1, sum(map(bool, header)))
-    return RawTable(
-        path.name, header, [*head[position + 1 :], *rows], delimiter, code_page=code_page
-    )
+    raw = RawTable(path.name, header, [], delimiter, code_page=code_page)
+    if _LONG <= lines <= MAX_PLACES // len(header) and '"' not in text:
+        trim = str.strip if text.isascii() else trimmed
+        tidy = (lambda cell: unguarded(trim(cell))) if "'" in text else trim
+        if columns := read_columns(text, delimiter, header, number, tidy):
+            return raw.with_columns(columns, number + 1)
+    return replace(raw, rows=[*head[position + 1 :], *rows])
 
 
 def _check_lines(path: Path) -> None:

@@ -4,6 +4,9 @@ import hashlib
 import posixpath
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
+from thyroflow.tasks.core.dataset import Floats
 from thyroflow.tasks.core.text import folded, header_key
 from thyroflow.tasks.tables.cells import is_blank
 from thyroflow.tasks.tables.columns import Columns
@@ -20,7 +23,9 @@ def generated_ids(patients: Sequence[str], columns: Columns, kept: Mapping[str, 
         if numbers is None:
             keys = {c: "" if is_blank(c) else f"{prefix}{_key(c)}\x1e" for c in set(cells)}
         else:
-            keys = {cell: f"{prefix}{_number_key(x)}\x1e" for cell, x in numbers.items()}
+            template = f"{prefix.replace('%', '%%')}%.15g\x1e"
+            scaled = _without_thousands(np.fromiter(numbers.values(), float, len(numbers)))
+            keys = dict(zip(numbers, map(template.__mod__, scaled.tolist()), strict=True))
         keyed.append(map(keys.get, cells, cells))
     seen: dict[str, int] = {}
     names = []
@@ -43,6 +48,12 @@ def _key(cell: str) -> str:
     if (when := written(cell)) and (day := when.read("day-first")):
         return f"{day.year} {sorted((day.month, day.day))}{when.time}"
     return posixpath.normpath(folded(cell).strip('"').replace("\\", "/"))
+
+
+def _without_thousands(values: Floats) -> Floats:
+    """As in `_number_key`, for a whole column."""
+    sizes = abs(values)
+    return np.where((values % 1 == 0) & (sizes >= 1e3) & (sizes < 1e6), values / 1000, values + 0.0)
 
 
 def _number_key(value: float) -> str:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from typing import Self
 
 from thyroflow.tasks.core.text import header_key
 from thyroflow.tasks.tables.cells import is_blank
@@ -35,6 +36,14 @@ class RawTable:
     sheet: str | None = None
     code_page: str | None = None
     day_zero: date = DAY_ZERO
+    columns: list[list[str]] | None = None
+    """All its cells, if every row is whole. `rows` then has only those that may be no cases."""
+
+    def with_columns(self, columns: list[list[str]], first: int) -> Self:
+        count = len(columns[0])
+        ends = sorted({*range(count)[:HEAD_ROWS], *range(count)[-2 * HEAD_ROWS :]})
+        rows = [(first + at, [cells[at] for cells in columns]) for at in ends]
+        return replace(self, rows=rows, columns=columns)
 
 
 def find_header(head: Sequence[Row], wanted: Collection[str]) -> tuple[int, int]:

@@ -1,16 +1,16 @@
 """From a table's rows to cases."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
 from thyroflow.tasks.core.case import Case, Value
 from thyroflow.tasks.core.errors import CaseError, InputError
-from thyroflow.tasks.core.extractor import Column, Extractor, Features
+from thyroflow.tasks.core.extractor import Column, Extractor
 from thyroflow.tasks.core.text import header_key, listed, quoted
 from thyroflow.tasks.tables.cells import is_blank, spelt
 from thyroflow.tasks.tables.columns import IDS, NODULE_ID, Columns
@@ -58,15 +58,24 @@ class Rows:
         groups, holdout_keys, cells = self._groups(), self._holdout_keys(), self._cells()
         problems = {row: _joined(found) for row, found in columns.problems.items()}
         rows = range(len(columns))
-        # Sharing the empty defaults saves two objects a row.
-        build: Callable[..., Case] = partial(Case, digests={}, features=Features())
-        fields: Iterable[tuple[Any, ...]] = zip(
-            *(case_ids, patients, columns.table.places, cells, values, files, numbers, texts),
-            *(outcomes, strata, groups, holdout_keys, map(ineligible.get, rows)),
-            map(problems.get, rows),
-            strict=True,
-        )
-        return tuple(build(*each, unnamed) for each in fields)
+        fields: dict[str, Sequence[Any]] = {
+            "case_id": case_ids,
+            "patient_id": patients,
+            "place": columns.table.places,
+            "cells": cells,
+            "values": values,
+            "files": files,
+            "numbers": numbers,
+            "texts": texts,
+            "outcome": outcomes,
+            "stratum": strata,
+            "group": groups,
+            "holdout_key": holdout_keys,
+            "ineligible": list(map(ineligible.get, rows)) if ineligible else self.blank,
+            "problem": list(map(problems.get, rows)) if problems else self.blank,
+        }
+        given = {name: column for name, column in fields.items() if column is not self.blank}
+        return _copies(Case("", "", "", {}, {}, {}, {}, {}, unnamed=unnamed), given)
 
     def _check_columns(self, outcome: bool) -> None:
         columns, schema = self.columns, self.schema
@@ -90,12 +99,12 @@ class Rows:
         columns = self.columns
         given = {name: columns.ids(name) for name in IDS if name in columns}
         for name, ids in given.items():
-            for row in (row for row, each in enumerate(ids) if not each):
+            for row in () if all(ids) else (row for row, each in enumerate(ids) if not each):
                 columns.reject(row, name, "the ID is empty. Enter one.")
         patients = given.get("patient_id") or given["case_id"]
         cases = given.get("case_id", [""] * len(columns))
         first: dict[str, int] = {}
-        for row, case in enumerate(cases):
+        for row, case in enumerate(cases if any(cases) and len(set(cases)) < len(cases) else ()):
             if case and first.setdefault(case, row) != row:
                 raise columns.error(
                     row,
@@ -280,6 +289,17 @@ class Rows:
     def _by_row(self, columns: Mapping[str, Sequence[T]]) -> list[dict[str, T]]:
         rows = zip(*columns.values(), strict=True) if columns else [()] * len(self.columns)
         return list(map(dict, map(zip, repeat(tuple(columns)), rows)))
+
+
+def _copies(case: Case, fields: Mapping[str, Sequence[Any]]) -> tuple[Case, ...]:
+    """As `replace` would make for each row, without a frozen class's call for every field."""
+    names, defaults, copies = tuple(fields), vars(case), []
+    for row in zip(*fields.values(), strict=True):
+        own = defaults.copy()
+        own.update(zip(names, row, strict=False))
+        copies.append(copy := object.__new__(Case))
+        object.__setattr__(copy, "__dict__", own)
+    return tuple(copies)
 
 
 def _shown(value: Value) -> str:

@@ -48,12 +48,17 @@ def read_table(
     if not rows:
         raise InputError(f"{raw.name} has no rows under its header. Add a row for each case.")
     named = [at for at, header in enumerate(raw.header) if not _UNNAMED.fullmatch(header)]
-    check_shape(raw.name, len(rows), len(named))
+    numbers: Sequence[int] = [number for number, _ in rows]
+    if raw.columns:
+        numbers, first = range(numbers[0], numbers[-1] + 1), raw.rows[0][0]
+    check_shape(raw.name, len(numbers), len(named))
     table = Table(
         raw.name,
         [" ".join(raw.header[at].split()) for at in named],
-        _columns(rows, named),
-        [number for number, _ in rows],
+        [raw.columns[at][numbers[0] - first : numbers[-1] - first + 1] for at in named]
+        if raw.columns
+        else _columns(rows, named),
+        numbers,
         raw.delimiter,
         raw.sheet,
         misaligned(raw, rows),

@@ -54,6 +54,10 @@ class Table:
         alike = self._by_key.get(header_key(header), [])
         return [each for each in alike if self.headers[each] == header] or alike
 
+    def has(self, kind: type[str], cells: list[str]) -> bool:
+        """Whether a column has a cell of a kind that only a file with types can give."""
+        return self.delimiter is None and kind in set(map(type, cells))
+
     def differ(self, positions: list[int]) -> bool:
         """Whether these columns are more than copies of one another."""
         return any(self.columns[other] != self.columns[positions[0]] for other in positions[1:])

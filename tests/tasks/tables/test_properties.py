@@ -1,17 +1,21 @@
 import re
+from dataclasses import replace
 from datetime import date
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tests.tasks.study.studies import as_csv, essence, save
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.methods.clinical import Clinical
+from thyroflow.tasks.tables import delimited
 from thyroflow.tasks.tables.cases import case_from_cells, read_cases
+from thyroflow.tasks.tables.cells import all_spelt, spelt
 from thyroflow.tasks.tables.output import OUTPUT_SUFFIXES, write_table
 from thyroflow.tasks.tables.schema import TableSchema
+from thyroflow.tasks.tables.table import read_table
 
 LAYOUT = TableSchema(outcome="y", covariates=("x", "c"), categorical=("c",))
 HEADER = ["patient_id", "x", "c", "seen"]
@@ -84,3 +88,39 @@ def test_any_text_gives_cases_or_a_message(folder, text):
         assert str(error).startswith("cases.csv")
     else:
         assert all(case.problem or case.patient_id for case in cases)
+
+
+@given(st.lists(st.floats(allow_nan=False) | numbers, min_size=1, max_size=20))
+def test_a_column_of_numbers_is_spelt_as_each_is(values):
+    assert all_spelt(values * 50) == list(map(spelt, values)) * 50
+
+
+ODD_LINES = [
+    "",
+    ",,",
+    "a,b,c",
+    "Total,1,2",
+    "x,1",
+    "x,1,2,3",
+    ",mm,",
+    " p , 1 ,'=2",
+    "é,\u200b1,\t",
+]
+
+
+@given(
+    st.dictionaries(st.sampled_from([0, 1, 2, 60, 110, 198, 199, 200]), st.sampled_from(ODD_LINES)),
+    st.sampled_from(["", "Title\n\n", "\ufeff"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+)
+@example({0: ",mm,"}, "", "\n")
+@example({0: "id,mm,", 60: ODD_LINES[-1], 99: ODD_LINES[-2], 200: "Total,1,2"}, "Title\n\n", "\r\n")
+def test_a_long_file_is_read_by_columns_as_it_is_by_rows(tmp_path_factory, odd, title, end):
+    lines = {row: f"p{row},{row % 7},{row / 8}" for row in range(200)} | odd
+    file = tmp_path_factory.getbasetemp() / "long.csv"
+    file.write_text(title + "\n".join(["a,b,c", *lines.values(), ""]), "utf-8", newline=end)
+    by_rows = read_table(file, ["a"], ids=["a"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_LONG", 0)
+        by_columns = read_table(file, ["a"], ids=["a"])
+    assert replace(by_columns, rows=list(by_columns.rows)) == by_rows
