@@ -11,6 +11,7 @@ from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.dataset import Dataset, Floats, Labelled
 from thyroflow.tasks.core.errors import InputError
 from thyroflow.tasks.core.extractor import Extractor
+from thyroflow.tasks.core.feature_values import matrix, names_in
 from thyroflow.tasks.tables.schema import TableSchema
 
 
@@ -20,13 +21,11 @@ def columns_read(schema: TableSchema, extractor: Extractor) -> tuple[str, ...]:
 
 
 def feature_names(cases: Sequence[Case]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for case in cases for name in case.features.values))
+    return names_in(case.features.values for case in cases)
 
 
 def feature_table(values: Sequence[Mapping[str, object]], names: Sequence[str]) -> pd.DataFrame:
-    rows = [[row.get(name, np.nan) for name in names] for row in values]
-    numbers = np.array(rows, dtype=np.float64).reshape(len(values), len(names))
-    return pd.DataFrame(numbers, columns=list(names))
+    return pd.DataFrame(matrix(values, names), columns=list(names))
 
 
 @dataclass(frozen=True)
