@@ -5,10 +5,11 @@
 All in wall time, through the real services once they are up. It needs two idle cores.
 """
 
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +18,7 @@ import pandas as pd
 import sqlalchemy as sa
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import DATA, wall_seconds
+from benchmarks.measure import DATA, Spent, spent, wall_seconds
 from thyroflow.flows import api
 from thyroflow.flows.context import StudyContext
 from thyroflow.infra.home import Home
@@ -27,7 +28,7 @@ from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.synthetic import clinical
 from thyroflow.tasks.synthetic.study import write_study
 
-_WARM_UP = 20
+_WARM_UP = 100
 
 
 @contextmanager
@@ -57,13 +58,16 @@ class Workload:
         )
         return study
 
-    def milliseconds(self, workers: int) -> float:
-        """For each case, through `extract`."""
+    def per_case(self, workers: int) -> Spent:
+        """Milliseconds through `extract`, with an empty cache and processes that are warm."""
         cases = self.cases()
         with services(workers) as home:
             extract = partial(api.extract, self.study(home), home=home)
-            extract(cases.head(_WARM_UP))
-            return 1000 * wall_seconds(partial(extract, cases[_WARM_UP:])) / len(cases[_WARM_UP:])
+            for _ in range(2):
+                extract(cases.head(_WARM_UP))
+                shutil.rmtree(home / "cache/features")
+            cost = spent(partial(extract, cases))
+        return Spent(*(1000 * seconds / len(cases) for seconds in astuple(cost)))
 
 
 CT = Workload("A cropped CT nodule", DATA / "ct-lidc/cases.csv", 'method = "ct-nomogram"')
@@ -82,7 +86,7 @@ def orchestration() -> None:
         files = [Inputs({"image": Path(row.image), "mask": Path(row.mask)}) for row in rows]
         extractor.extract(files[0])
         plain = 1000 * wall_seconds(lambda: [extractor.extract(f) for f in files]) / len(files)
-    flow = CT.milliseconds(1)
+    flow = CT.per_case(1).wall
     print(
         f"{CT.what} takes {plain:.1f} ms in a plain loop and {flow:.1f} ms through extract with "
         f"one worker: {flow - plain:.1f} ms more (target: under 10)"
@@ -91,10 +95,10 @@ def orchestration() -> None:
 
 def workers() -> None:
     for workload in (ULTRASOUND, CT):
-        one, two = (workload.milliseconds(count) for count in (1, 2))
+        one, two = (workload.per_case(count).wall for count in (1, 2))
         print(
             f"{workload.what} takes {one:.1f} ms with one worker and {two:.1f} ms with two: "
-            f"{one / two:.2f} times as fast (target: 1.7)"
+            f"{one / two:.2f} times as fast (target: 1.8)"
         )
 
 

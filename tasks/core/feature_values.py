@@ -46,7 +46,7 @@ def names_in(rows: Iterable[Mapping[str, object]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(chain.from_iterable({id(each): each for each in keyed}.values())))
 
 
-def matrix(rows: Sequence[Mapping[str, object]], names: Sequence[str]) -> NDArray[np.float64]:
+def matrix(rows: Sequence[Mapping[str, Any]], names: Sequence[str]) -> NDArray[np.float64]:
     """(rows, names), with NaN where a row lacks a name or has None."""
     found = np.empty((len(rows), len(names)))
     picks: dict[int, NDArray[np.int64]] = {}
