@@ -20,7 +20,7 @@ from thyroflow.flows.pacs.archive import Archive
 from thyroflow.flows.pacs.copying import Arrival, copy_item
 from thyroflow.infra.home import Home
 from thyroflow.infra.pacs import connect
-from thyroflow.infra.pacs.protocol import PacsError
+from thyroflow.infra.pacs.protocol import PacsError, RefusedError
 from thyroflow.infra.storage.atomic import atomic_write
 from thyroflow.registry.identity import id_key
 from thyroflow.registry.staging import Staging, place_in
@@ -90,7 +90,7 @@ class NamedExaminations:
             for row, reference in references.items():
                 try:
                     cells = finder.cells(reference, columns)
-                except CaseError as error:
+                except (CaseError, RefusedError) as error:
                     problems[row] = str(error)
                     cells = dict.fromkeys(_fetched_columns(needs, reference), "not fetched")
                 for name, cell in cells.items():
@@ -218,7 +218,7 @@ class _Finder:
             choose = self._picture if self.needs.modality == ULTRASOUND else self._outlined_series
             items = [item for item in listing.items if self.needs.takes(item.modality)]
             parts = choose(reference, examination, items, take)
-        except CaseError:
+        except (CaseError, PacsError):
             self.staging.remove(folder)
             raise
         stated = [part.screened for part in parts.values()]

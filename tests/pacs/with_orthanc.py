@@ -248,6 +248,9 @@ def test_no_examination_is_lost_to_limits_outages_or_empty_answers(
     assert us.night().scored == 0
     assert "lists none of the 5" in us.alerts()["examinations_held", "empty"]
     assert set(us.files.outbox().status) == {"scored"}
+    us.files.edit(r"(?s)\[pacs\].*", "")
+    us.night()
+    assert ("examinations_held", "empty") not in us.alerts()
 
 
 def test_an_examination_that_is_still_arriving_waits(us, pacs, monkeypatch):

@@ -18,6 +18,7 @@ from thyroflow.flows.steps.intake.sources import Staged, StagedTable
 from thyroflow.flows.steps.scoring import LoadedVersion
 from thyroflow.infra.storage import Stamp
 from thyroflow.registry import examinations
+from thyroflow.registry.alerts import AlertKind, AlertRecord, open_alerts, set_alert
 from thyroflow.registry.examinations import ExaminationRecord, JoinedCell
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.staging import Staging
@@ -42,6 +43,7 @@ class Intake:
 
 def take_examinations(run: RunContext, version: LoadedVersion) -> Intake:
     needs = ImageNeeds.of(version.scorer.extractor)
+    _close_outdated_alerts(run)
     if not (needs and run.study.takes_examinations):
         return Intake()
     files = list(walk_inbox(run.study.schedule))
@@ -55,6 +57,23 @@ def take_examinations(run: RunContext, version: LoadedVersion) -> Intake:
         covariates.waiting + fetched.arriving,
     )
     return Intake(staged, fetched.left_out, waiting, fetched.outage)
+
+
+def _close_outdated_alerts(run: RunContext) -> None:
+    """Those of a step that the study has since dropped, which would otherwise stay open."""
+    fetches, sends = run.study.takes_examinations, bool(run.study.pacs and run.study.pacs.send)
+
+    def is_outdated(alert: AlertRecord) -> bool:
+        if alert.kind is AlertKind.PACS_DOWN:
+            return not (sends if alert.key == "sending" else fetches)
+        applies = {AlertKind.REPORTS_HELD: sends, AlertKind.EXAMINATIONS_HELD: fetches}
+        return not applies.get(alert.kind, True)
+
+    with run.read() as tx:
+        outdated = list(filter(is_outdated, open_alerts(tx)))
+    for alert in outdated:
+        with run.write() as tx:
+            set_alert(tx, alert.kind, alert.key, None)
 
 
 @stage("join")

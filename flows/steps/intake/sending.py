@@ -19,6 +19,7 @@ from enum import StrEnum
 from filelock import FileLock, Timeout
 
 from thyroflow.flows.context import StudyContext
+from thyroflow.flows.failures import LOG, log_error
 from thyroflow.flows.orchestration.stages import log, stage
 from thyroflow.flows.pacs.archive import Archive
 from thyroflow.flows.steps.intake.outbox import hold
@@ -35,6 +36,7 @@ from thyroflow.registry.promotion import PromotionHistory
 from thyroflow.registry.reviews import ReviewKind, reviews_of
 from thyroflow.registry.score_history import score_histories
 from thyroflow.registry.scores import ScoreRecord
+from thyroflow.tasks.core.case_errors import Fault, case_errors
 from thyroflow.tasks.core.errors import ReasonCode
 from thyroflow.tasks.dicom.findings import HEADER, derived_uid, report_instance
 from thyroflow.tasks.study.pacs_spec import PacsSpec
@@ -47,6 +49,7 @@ class Held(StrEnum):
     OTHER_PATIENT = "other_patient"
     SAME_PICTURE = "same_picture"
     REFUSED = "refused"
+    FAULT = "fault"
 
 
 _WHY = {
@@ -55,6 +58,7 @@ _WHY = {
     "Correct it there, or void the case",
     Held.SAME_PICTURE: "another patient has a score from the very same picture. Void the wrong one",
     Held.REFUSED: "the PACS refused them. See its log, and let it store Comprehensive SR",
+    Held.FAULT: f"thyroflow could not write them. Please report it, with {LOG} from the home",
 }
 
 
@@ -157,6 +161,11 @@ class _Sender:
         except RefusedError:
             self._hold(again, Held.REFUSED)
             return
+        except Fault as fault:
+            # One odd header must not stop the other reports, or a rollback.
+            log_error(self.context.home.path, fault)
+            self._hold(again, Held.FAULT)
+            return
         with self.context.write() as tx:
             pacs_reports.mark(tx, again.standing, ReportState.SUPERSEDED)
             pacs_reports.mark(tx, [report], ReportState.SENT)
@@ -236,7 +245,9 @@ class _Sender:
             document = Document(
                 self.context.name, report.case_id, own.uid, report.supersedes, RELEASE
             )
-            self.archive.pacs.store(structured_report(report.finding, document, header))
+            with case_errors():
+                dataset = structured_report(report.finding, document, header)
+            self.archive.pacs.store(dataset)
 
     def _hold(self, due: _Due, reason: Held) -> None:
         self.sent.held[reason] += 1
