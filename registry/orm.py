@@ -3,7 +3,7 @@
 import json
 import zlib
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from enum import StrEnum
 from functools import cache
 from typing import Any
@@ -44,7 +44,8 @@ class Json(sa.TypeDecorator[Any]):
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> bytes:
         plain = _adapter(self.kind).dump_python(value, warnings=False)
-        return zlib.compress(json.dumps(plain, separators=(",", ":")).encode(), 1)
+        text = json.dumps(plain, separators=(",", ":"), default=date.isoformat)
+        return zlib.compress(text.encode(), 1)
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> Any:
         return value and _adapter(self.kind).validate_python(json.loads(zlib.decompress(value)))
