@@ -131,8 +131,8 @@ def main() -> None:
     extraction.signed_key = lambda *arguments: f"{real_key(*arguments)[:20]}{next(keys):012}"
     whole = pd.DataFrame({"image": [f"{LUNG1}_image.nrrd"], "mask": [f"{LUNG1}_label.nrrd"]})
     workloads = {
-        "ct": lambda: measure(CT, CT.cases(), 6000),
-        "ultrasound": lambda: measure(ULTRASOUND, ULTRASOUND.cases(), 6000),
+        "ct": lambda: measure(CT, CT.cases(), 5000),
+        "ultrasound": lambda: measure(ULTRASOUND, ULTRASOUND.cases(), 5000),
         "volumes": lambda: measure(Workload("A whole CT", CT.table, CT.settings), whole, 2000),
     }
     print("| case | cases | CPU in the command | in the scheduler | cases a second |")

@@ -42,7 +42,8 @@ class BatchedMap:
             while self._pending and len(self._submitted) < backlog:
                 # Batches shrink towards the end, so that all processes finish together.
                 most, share = self._batch_size or 1, len(self._pending) // (2 * processes) + 1
-                size = min(max(share, most // _SHRINKING), most, len(self._pending))
+                least = min(most // _SHRINKING, len(self._items) // (2 * processes))
+                size = min(max(share, least), most, len(self._pending))
                 self._submit([self._pending.popleft() for _ in range(size)], alone=False)
             if not self._submitted:
                 self._submit([next(iter(self._failures))], alone=True)
