@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-SHORT = "goes_from_the_pacs or gets_them_back or supersede or (same_accession and dicomweb)"
+SHORT = (
+    "goes_from_the_pacs or gets_them_back or supersede or copies_go"
+    " or (dicomweb and (same_accession or corrections))"
+)
 
 
 def apart(tmp_path, *arguments):

@@ -111,4 +111,3 @@ def test_kills(us, pacs, record_property):
     assert len(pacs.ask("GET", "/studies").json()) == 2 * len(pictures)
     assert all(map(validated, reports))
     assert not [path for path in us.staged() if ".draft" in str(path)]
-    print(sorted(struck.items()), len(pictures), len(rows), len(scored), len(voided))  # noqa: T201
