@@ -211,6 +211,7 @@ class Dimse:
                 evt_handlers=[(evt.EVT_CONN_OPEN, _no_delay)],
             )
         if association and association.is_established:
+            _keep_answers_from_reactor(association)
             return association
         if association and (association.is_rejected or association.rejected_contexts):
             raise PacsError(
@@ -233,6 +234,16 @@ class Dimse:
         if settings.pacs_password:
             identity.secondary_field = settings.pacs_password.get_secret_value().encode()
         return [identity]
+
+
+def _keep_answers_from_reactor(association: Association) -> None:
+    """pynetdicom's thread may wake late between two requests, and drop an answer to the second.
+
+    That thread alone reads without blocking, and has nothing to serve on this association.
+    """
+    dimse: Any = association.dimse
+    read = dimse.get_msg
+    dimse.get_msg = lambda block=False: read(block) if block else (None, None)
 
 
 def _no_delay(event: evt.Event) -> None:
