@@ -150,8 +150,8 @@ def promote(files):
     api.promote(files.study, override="The cohort is synthetic, and tiny.")
 
 
-def ultrasound_study(folder, patients=48):
-    cohort = ultrasound.generate(folder, patients, 0).drop(columns=["thyroid_mask", "muscle_mask"])
+def ultrasound_study(folder):
+    cohort = ultrasound.generate(folder, 48, 0).drop(columns=["thyroid_mask", "muscle_mask"])
     more = f'[outline]\nlearn = true\nbackbone = "small"\nepochs = 12\n{_MODEL}'
     return _trained(folder, cohort, "ultrasound-radiomics", ["age", "sex"], more)
 
