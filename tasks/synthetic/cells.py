@@ -53,21 +53,34 @@ class Smear:
     """The width of the rim around each nucleus."""
     stain: float = 1.0
     seed: int = 0
+    pale: Sequence[Ellipse] = ()
+    """More nuclei, with a third of the chromatin."""
+    vesicular: Sequence[Ellipse] = ()
+    """More nuclei, cleared but for their membrane and a nucleolus."""
 
     def draw(self, um_per_px: float) -> Rgb:
         shape = round(self.height_um / um_per_px), round(self.width_um / um_per_px)
         rng = np.random.default_rng(self.seed)
-        cells = _cover(self.nuclei, shape, um_per_px, self.cytoplasm_um)
-        nuclei = _cover(self.nuclei, shape, um_per_px) - _cover(self.inclusions, shape, um_per_px)
+
+        def layers(ellipses: Sequence[Ellipse], rim_um: float = 0) -> NDArray[np.float32]:
+            return _layers(ellipses, shape, um_per_px, rim_um)
+
+        cells = layers([*self.nuclei, *self.pale, *self.vesicular], self.cytoplasm_um).clip(0, 1)
+        nucleoli = [Ellipse(one.x_um + 1, one.y_um, 2) for one in self.vesicular]
+        nuclei = layers(self.nuclei) - layers(self.inclusions) + layers(self.pale) / 3
+        nuclei += 0.7 * layers([*self.vesicular, *nucleoli]) - 0.55 * layers(self.vesicular, -0.6)
+        # Where nuclei overlap, the light passes through both.
+        twice = (nuclei - 1).clip(0)
         # The grain has one size in µm, so that two scans show the same chromatin.
         coarse = rng.normal(1, 0.06, (round(self.height_um), round(self.width_um))).astype("f4")
         grain = ndimage.zoom(coarse, np.divide(shape, coarse.shape), order=1)
         light = np.full((*shape, 3), GLASS, np.float32)
         for cover, density in (
-            (_cover(self.colloid, shape, um_per_px) * (1 - cells), COLLOID),
-            (_cover(self.red_cells, shape, um_per_px) * (1 - cells), RED_CELL),
+            (layers(self.colloid).clip(0, 1) * (1 - cells), COLLOID),
+            (layers(self.red_cells).clip(0, 1) * (1 - cells), RED_CELL),
             (cells, CYTOPLASM),
-            (nuclei * grain, CHROMATIN),
+            ((nuclei - twice) * grain, CHROMATIN),
+            (twice.clip(0, 1), CHROMATIN),
         ):
             light *= 1 - cover[..., None] * (1 - 10 ** (-self.stain * density)).astype("f4")
         light = ndimage.gaussian_filter(light, 0.2 / um_per_px, axes=(0, 1))
@@ -115,10 +128,10 @@ def _gap_um(one: Ellipse, other: Ellipse) -> float:
     return math.hypot(dx, dy) - one.reach_um(direction) - other.reach_um(direction)
 
 
-def _cover(
+def _layers(
     ellipses: Sequence[Ellipse], shape: tuple[int, int], um_per_px: float, rim_um: float = 0
 ) -> NDArray[np.float32]:
-    """(y, x): the share of each pixel that lies in an ellipse, widened by `rim_um`."""
+    """(y, x): how many ellipses cover each pixel, when widened by `rim_um`."""
     cover = np.zeros(shape, np.float32)
     for ellipse in ellipses:
         major, minor = ((axis + rim_um) / um_per_px for axis in ellipse.semi_axes_um)
@@ -133,5 +146,5 @@ def _cover(
         u, v = (x * cos + y * sin) / major, (y * cos - x * sin) / minor
         radius = np.hypot(u, v) + 1e-9
         outside_px = (radius - 1) * radius / (np.hypot(u / major, v / minor) + 1e-12)
-        cover[rows, columns] = np.maximum(cover[rows, columns], (0.5 - outside_px).clip(0, 1))
+        cover[rows, columns] += (0.5 - outside_px).clip(0, 1)
     return cover
