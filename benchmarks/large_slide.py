@@ -26,10 +26,13 @@ def smear_layout(side_px: int) -> NDArray[np.bool_]:
     return layout
 
 
-def write_slide(path: Path, side_px: int, layout: NDArray[np.bool_]) -> None:
+def write_slide(path: Path, side_px: int, layout: NDArray[np.bool_], sparse: bool = False) -> None:
+    """A `sparse` field has one group of cells, with the blood around it, and else only glass."""
     rng = np.random.default_rng(0)
     nuclei = [one for x in (64, 192) for y in (64, 192) for one in sheet(rng, (x, y), 30)]
     blood = [Ellipse(x, y, 42) for x, y in rng.uniform(5, 251, (150, 2))]
+    if sparse:
+        nuclei, blood = nuclei[:30], [one for one in blood if max(one.x_um, one.y_um) < 128]
     field = Image.fromarray(Smear(256, 256, nuclei, red_cells=blood).draw(UM_PER_PX))
     with tifffile.TiffWriter(path, bigtiff=True) as tiff:
         for downsample in (1, 4, 16, 64):

@@ -1,17 +1,18 @@
 """A smear's features, from its measured nuclei."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from thyroflow.tasks.cytology.nucleus_table import NucleusTable
 from thyroflow.tasks.cytology.outlines import Floats
 from thyroflow.tasks.cytology.working_scale import UM_PER_PX
 
 
-def smear_features(nuclei: NDArray[Any], cluster: NDArray[np.int64]) -> dict[str, float]:
-    """`nuclei` are one or more rows of `nucleus_table.NUCLEUS`."""
+def smear_features(table: NucleusTable) -> dict[str, float]:
+    """Blank where the table has nothing to measure them on."""
+    nuclei, cluster = table.nuclei[table.measured], table.cluster[table.measured]
     area = nuclei["area_um2"].astype(float)
     nuclear, cytoplasmic = nuclei["colours"].sum(axis=0, dtype=float)
     values = {"n_nuclei": float(len(nuclei)), **_spread("nuclear_area_um2", area)}
@@ -26,6 +27,20 @@ def smear_features(nuclei: NDArray[Any], cluster: NDArray[np.int64]) -> dict[str
         "polarity_deg": polarity_deg(nuclei["angle"].astype(float), cluster),
         "inclusion_index": _ratio(nuclei["inclusion_um2"].sum(dtype=float), area.sum()),
         "overlap_index": _ratio(area[nuclei["touches"]].sum(), area.sum()),
+        **_groups(table),
+    }
+
+
+def _groups(table: NucleusTable) -> dict[str, float]:
+    nuclei, thick = table.nuclei[table.measured], table.blocks["area_um2"].astype(float)
+    cells = nuclei["colours"][:, :, 0].sum(axis=1, dtype=float) * UM_PER_PX**2
+    clusters = np.append(table.cluster[table.measured], table.block_cluster)
+    areas = np.bincount(np.unique(clusters, return_inverse=True)[1], np.append(cells, thick))
+    return {
+        "unresolved_share": _ratio(thick.sum(), areas.sum()),
+        "unresolved_density": _ratio(thick @ table.blocks["density"], thick.sum()),
+        "group_area_um2_mean": _ratio(areas.sum(), len(areas)),
+        "group_area_um2_max": float(areas.max()) if len(areas) else math.nan,
     }
 
 
@@ -39,7 +54,7 @@ def polarity_deg(angles: Floats, cluster: NDArray[np.int64]) -> float:
 
 
 def _spread(name: str, values: Floats) -> dict[str, float]:
-    mean = float(values.mean())
+    mean = _ratio(values.sum(), len(values))
     sd = float(values.std(ddof=1)) if len(values) > 1 else math.nan
     return {f"{name}_mean": mean, f"{name}_sd": sd, f"{name}_cv": _ratio(sd, mean)}
 

@@ -1,6 +1,7 @@
 """Finding and measuring the nuclei of one region."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,73 +9,152 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import find_contours
 
-from thyroflow.tasks.core.extractor import Features
-from thyroflow.tasks.cytology.clumps import CLUMP_STEP_PX
+from thyroflow.tasks.core.errors import CaseError
+from thyroflow.tasks.core.extractor import Arrays, Features
+from thyroflow.tasks.cytology.corrections import Corrections
 from thyroflow.tasks.cytology.cytoplasm import measure_colours
-from thyroflow.tasks.cytology.inclusions import inclusion_areas
-from thyroflow.tasks.cytology.nucleus_table import CLUMP_POINT, NUCLEUS
-from thyroflow.tasks.cytology.outlines import Outlines
-from thyroflow.tasks.cytology.segmentation import segment
-from thyroflow.tasks.cytology.smear_image import SmearImage, nearest
-from thyroflow.tasks.cytology.working_scale import ALIGN_PX, MARGIN_PX, UM_PER_PX
+from thyroflow.tasks.cytology.geojson import REGION
+from thyroflow.tasks.cytology.inclusions import find_inclusions
+from thyroflow.tasks.cytology.network import NucleusNetwork
+from thyroflow.tasks.cytology.nucleus_table import BLOCK, BLOCK_UM, EDGE_POINT, HOLE, NUCLEUS, OUTER
+from thyroflow.tasks.cytology.outlines import Outlines, enclosed, window_holds, xy
+from thyroflow.tasks.cytology.segmentation import Mask, Segmentation, segment
+from thyroflow.tasks.cytology.smear_image import SmearImage, from_coarse, nearest
+from thyroflow.tasks.cytology.working_scale import (
+    ALIGN_PX,
+    GLASS_MARGIN_PX,
+    MARGIN_PX,
+    NETWORK_STEP_PX,
+    NETWORK_UM_PER_PX,
+    UM_PER_PX,
+)
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles
 from thyroflow.tasks.slides.regions import Region
 from thyroflow.tasks.slides.slide import Slide
 
 _TOUCH_PX = 1.5
+_GLASS_LIGHT = 0.92
+_MIN_EDGE = 0.005
+"""In light, from just inside a drawn outline to just outside."""
 
 
-@dataclass(frozen=True)
-class _Found:
-    nuclei: NDArray[Any]
-    radii_um: NDArray[np.float16]
-    clumps: NDArray[Any]
-    clump_um2: float
-
-
-def measure_region(slide: Slide, region: Region) -> Features:
-    found = [_measure_box(slide, box) for box in region.boxes]
-    arrays = {
-        name: np.concatenate([getattr(one, name) for one in found])
-        for name in ("nuclei", "radii_um", "clumps")
-    }
-    arrays["nuclei"]["picture"] = arrays["clumps"]["picture"] = region.picture
+def measure_region(
+    slide: Slide,
+    region: Region,
+    network: NucleusNetwork,
+    corrections: Corrections | None = None,
+    side_px: int = 1,
+) -> Features:
+    """`side_px` is that of the plan's squares. Without it, any edge may be a cut."""
+    counts: Counter[str] = Counter()
+    found = []
+    for box in region.boxes:
+        window = _window(box, side_px).clipped(slide.bounds)
+        smear = SmearImage(slide.read(window), slide.glass)
+        if not corrections:
+            smear, window = _without_empty_glass(smear, window)
+        segmented = segment(smear, network)
+        if corrections:
+            segmented, checks = _corrected(smear, segmented, corrections, window, box)
+            counts.update(checks)
+        found.append(_measured(smear, segmented, window, box))
+    arrays = {name: np.concatenate([one[name] for one in found]) for name in found[0]}
+    for name in ("nuclei", "blocks", "edges"):
+        arrays[name]["picture"] = region.picture
     return Features(
-        {**count_tiles(slide, region.boxes), "clump_um2": sum(one.clump_um2 for one in found)},
+        {**count_tiles(slide, region.boxes), **counts},
         arrays=(arrays,) if any(map(len, arrays.values())) else (),
         notes=tuple(slide.pyramid.notes),
     )
 
 
-def _measure_box(slide: Slide, box: Box) -> _Found:
-    """A nucleus belongs to the box that holds its centre, so it is counted once."""
-    window = Box(*(edge // ALIGN_PX * ALIGN_PX for edge in box.grown(MARGIN_PX)))
-    window = window.clipped(slide.bounds)
-    smear = SmearImage.of(slide.read(window), slide.glass)
-    found = segment(smear)
-    # Outlines count from the first pixel's centre, and the nucleus table from the picture's corner.
-    corner = complex(window.left + 0.5, window.top + 0.5)
-    rows = _describe(smear, found.nuclei)
-    centres = found.nuclei.centres + corner
-    rows["centre_um"] = centres * UM_PER_PX
-    own = _within(box, centres)
-    grid = np.arange(found.clumps.shape[1]) + 1j * np.arange(found.clumps.shape[0])[:, None]
-    clumps = found.clumps & _within(box, grid * CLUMP_STEP_PX + corner)
-    return _Found(
-        rows[own],
-        (found.nuclei.radii[own] * UM_PER_PX).astype(np.float16),
-        _clump_outlines(clumps, corner),
-        float(clumps.sum() * (CLUMP_STEP_PX * UM_PER_PX) ** 2),
+def correction_notes(parts: Sequence[Features]) -> tuple[str, ...]:
+    """Or a rejection, where the outlines are another picture's or only part of an export."""
+    drawn, edged, whole_drawn, whole_found = (
+        int(sum(part.values.get(name, 0) for part in parts))
+        for name in ("drawn", "edged", "whole_drawn", "whole_found")
     )
+    if edged < 0.7 * drawn:
+        raise CaseError(
+            f"Only {edged:,} of the {drawn:,} corrected outlines follow an edge in the image. "
+            "Give the file that was drawn on this picture, at its full resolution."
+        )
+    if whole_drawn < whole_found / 2:
+        raise CaseError(
+            f"The corrected outlines hold {whole_drawn:,} nuclei, and the image shows about "
+            f"{whole_found:,}. In QuPath, export all objects, or draw a {REGION} around the part "
+            "that the file covers."
+        )
+    corrected = any("drawn" in part.values for part in parts)
+    return (f"{drawn:,} nuclei were taken from corrected outlines",) if corrected else ()
 
 
-def _within(box: Box, points: NDArray[Any]) -> NDArray[np.bool_]:
-    x, y = points.real, points.imag
-    return (box.left <= x) & (x < box.right) & (box.top <= y) & (y < box.bottom)
+def _window(box: Box, side_px: int) -> Box:
+    """A box ends in glass, but for where the plan's grid has cut it."""
+    left, top, right, bottom = (GLASS_MARGIN_PX if edge % side_px else MARGIN_PX for edge in box)
+    starts = (edge // ALIGN_PX * ALIGN_PX for edge in (box.left - left, box.top - top))
+    ends = (-(-edge // ALIGN_PX) * ALIGN_PX for edge in (box.right + right, box.bottom + bottom))
+    return Box(*starts, *ends)
 
 
-def _describe(smear: SmearImage, nuclei: Outlines) -> NDArray[Any]:
+def _without_empty_glass(smear: SmearImage, window: Box) -> tuple[SmearImage, Box]:
+    """The plan judged on an overview, and left a wide border."""
+    rows, columns = np.nonzero(smear.light(smear.coarse[::2, ::2]) < _GLASS_LIGHT)
+    if not len(rows):
+        rows = columns = np.zeros(1, int)
+    edges = np.array([columns.min(), rows.min(), columns.max(), rows.max()]) * 2 * NETWORK_STEP_PX
+    stained = Box(*((edges + window[:2] * 2) // ALIGN_PX * ALIGN_PX).tolist())
+    kept = stained.grown(GLASS_MARGIN_PX).clipped(window)
+    if kept == window:
+        return smear, window
+    return SmearImage(smear.pixels[kept.inside(window)].copy(), smear.glass), kept
+
+
+def _corner(window: Box) -> complex:
+    """Outlines count from the first pixel's centre, and tables from the picture's corner."""
+    return complex(window.left + 0.5, window.top + 0.5)
+
+
+def _corrected(
+    smear: SmearImage, found: Segmentation, corrections: Corrections, window: Box, box: Box
+) -> tuple[Segmentation, dict[str, int]]:
+    """With the counts that `correction_notes` judges."""
+    centres, drawn = found.nuclei.centroids + _corner(window), corrections.near(window)
+    held, unresolved = corrections.masks(window)
+    nuclei = Outlines(np.vstack([drawn.points, found.nuclei.points[~corrections.hold_at(centres)]]))
+    painted = smear.paint(drawn)[::NETWORK_STEP_PX, ::NETWORK_STEP_PX] > 0
+    own = drawn[window_holds(box, drawn.centroids + _corner(window))]
+    inner, outer = (
+        smear.light(nearest(smear.pixels, own.points + step * own.normals)).mean(axis=1)
+        for step in (-1.5, 3)
+    )
+    counts = {"drawn": len(own), "edged": int((outer > inner + _MIN_EDGE).sum())}
+    if not corrections.regions:
+        counts |= {"whole_drawn": len(own), "whole_found": int(window_holds(box, centres).sum())}
+    return Segmentation(nuclei, np.where(held, unresolved, found.unresolved) & ~painted), counts
+
+
+def _measured(smear: SmearImage, found: Segmentation, window: Box, box: Box) -> Arrays:
+    """A nucleus belongs to the box that holds its centre, so it is counted once."""
+    corner = _corner(window)
+    rows = _describe(smear, found)
+    centres = found.nuclei.centroids + corner
+    rows["centre_um"] = centres * UM_PER_PX
+    own = window_holds(box, centres)
+    unresolved = found.unresolved.copy()
+    y, x = np.nonzero(unresolved)
+    unresolved[y, x] = window_holds(box, NETWORK_STEP_PX * (x + 1j * y) + corner)
+    return {
+        "nuclei": rows[own],
+        "spokes_um": (xy(found.nuclei.spokes[own]) * UM_PER_PX).astype(np.float16),
+        "blocks": _blocks(smear, unresolved, corner),
+        "edges": _edges(unresolved, corner),
+    }
+
+
+def _describe(smear: SmearImage, found: Segmentation) -> NDArray[Any]:
+    nuclei = found.nuclei
     rows = np.zeros(len(nuclei), NUCLEUS)
     if not len(nuclei):
         return rows
@@ -83,24 +163,42 @@ def _describe(smear: SmearImage, nuclei: Outlines) -> NDArray[Any]:
     # Ramanujan's perimeter of an ellipse.
     around = np.pi * (3 * (major + minor) - np.sqrt((3 * major + minor) * (major + 3 * minor)))
     rows["area_um2"] = nuclei.area * UM_PER_PX**2
-    rows["circularity"] = 4 * np.pi * nuclei.area / nuclei.perimeter**2
+    rows["circularity"] = nuclei.circularity
     rows["elongation"] = np.sqrt(1 - (minor / major) ** 2)
-    rows["ellipticity"] = rows["circularity"] / (4 * np.pi**2 * major * minor / around**2)
-    rows["inclusion_um2"] = inclusion_areas(smear, nuclei, labels) * UM_PER_PX**2
+    rows["ellipticity"] = nuclei.circularity / (4 * np.pi**2 * major * minor / around**2)
+    included = labels[find_inclusions(smear, nuclei, labels)]
+    rows["inclusion_um2"] = np.bincount(included - 1, minlength=len(nuclei)) * UM_PER_PX**2
     beside = nearest(labels, nuclei.points + _TOUCH_PX * nuclei.normals)
     foreign = (beside != 0) & (beside != np.arange(1, len(nuclei) + 1)[:, None])
     rows["touches"] = foreign.any(axis=1)
     rows["touches"][beside[foreign] - 1] = True
-    rows["colours"] = measure_colours(smear, nuclei, labels)
+    rows["colours"], _ = measure_colours(smear, nuclei, labels, found.unresolved)
     return rows
 
 
-def _clump_outlines(clumps: NDArray[np.bool_], corner: complex) -> NDArray[Any]:
-    outlines = [np.empty(0, CLUMP_POINT)]
-    if clumps.any():
-        for contour in find_contours(np.pad(ndimage.binary_fill_holes(clumps), 1), 0.5):
-            rows = np.zeros(len(contour), CLUMP_POINT)
-            rows["point_um"] = ((contour - 1) @ [1j, 1] * CLUMP_STEP_PX + corner) * UM_PER_PX
-            rows["starts"][0] = True
-            outlines.append(rows)
-    return np.concatenate(outlines)
+def _blocks(smear: SmearImage, unresolved: Mask, corner: complex) -> NDArray[Any]:
+    rows, columns = np.nonzero(unresolved)
+    places = xy((from_coarse(columns + 1j * rows) + corner) * UM_PER_PX) // BLOCK_UM @ [1, 1j]
+    squares, square, counts = np.unique(places, return_inverse=True, return_counts=True)
+    blocks = np.zeros(len(squares), BLOCK)
+    blocks["centre_um"] = (squares + 0.5 + 0.5j) * BLOCK_UM
+    blocks["area_um2"] = counts * NETWORK_UM_PER_PX**2
+    darkness = -np.log10(smear.light(smear.coarse[rows, columns]))
+    blocks["density"] = np.bincount(square, darkness) / counts
+    return blocks
+
+
+def _edges(unresolved: Mask, corner: complex) -> NDArray[Any]:
+    edges = [np.empty(0, EDGE_POINT)]
+    if not unresolved.any():
+        return edges[0]
+    labels, _ = ndimage.label(unresolved)
+    for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
+        contours = find_contours(np.pad(labels[rows, columns] == label, 1), 0.5)
+        rings = [c @ [1j, 1] + complex(columns.start - 1, rows.start - 1) for c in contours]
+        for number, ring in enumerate(sorted(rings, key=lambda ring: -abs(enclosed(ring)))):
+            points = np.zeros(len(ring), EDGE_POINT)
+            points["point_um"] = (from_coarse(ring) + corner) * UM_PER_PX
+            points["starts"][0] = HOLE if number else OUTER
+            edges.append(points)
+    return np.concatenate(edges)

@@ -1,11 +1,15 @@
-"""Nuclei as polygons, each given by its radius along evenly spaced rays."""
+"""Nuclei as polygons with the same number of vertices."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from thyroflow.tasks.cytology.working_scale import VERTICES
+from thyroflow.tasks.slides.box import Box
 
 Floats = NDArray[np.float64]
 Points = NDArray[np.complex128]
@@ -14,33 +18,31 @@ Points = NDArray[np.complex128]
 
 @dataclass(frozen=True)
 class Outlines:
-    centres: Points
-    """(nuclei,): where the rays start."""
-    radii: Floats
-    """(nuclei, rays), turning from x towards y."""
+    points: Points
+    """(nuclei, vertices), turning from x towards y."""
+
+    @classmethod
+    def of(cls, rings: Iterable[Points]) -> Self:
+        """From closed rings of any length and direction, with vertices evenly spaced."""
+        points = []
+        for ring in rings:
+            if enclosed(ring) < 0:
+                ring = ring[::-1]
+            along = np.append(0, abs(np.diff(ring)).cumsum())
+            points.append(np.interp(np.arange(VERTICES) * along[-1] / VERTICES, along, ring))
+        return cls(np.array(points, complex).reshape(-1, VERTICES))
 
     def __len__(self) -> int:
-        return len(self.centres)
+        return len(self.points)
 
     def __getitem__(self, rows: NDArray[Any] | slice) -> "Outlines":
-        return Outlines(self.centres[rows], self.radii[rows])
-
-    @property
-    def directions(self) -> Points:
-        rays = self.radii.shape[1]
-        directions: Points = np.exp(2j * np.pi * np.arange(rays) / rays)
-        return directions
-
-    @cached_property
-    def points(self) -> Points:
-        """(nuclei, rays)"""
-        return self.centres[:, None] + self.radii * self.directions
+        return Outlines(self.points[rows])
 
     @cached_property
     def normals(self) -> Points:
-        """(nuclei, rays): unit steps outwards."""
+        """(nuclei, vertices): unit steps outwards."""
         tangents = np.roll(self.points, -1, axis=1) - np.roll(self.points, 1, axis=1)
-        normals: Points = -1j * tangents / np.abs(tangents)
+        normals: Points = -1j * tangents / np.abs(tangents).clip(1e-9)
         return normals
 
     @cached_property
@@ -55,21 +57,25 @@ class Outlines:
 
     @cached_property
     def centroids(self) -> Points:
-        spokes = self.radii * self.directions
-        middles = (spokes + np.roll(spokes, -1, axis=1)) / 3
-        centroids: Points = self.centres + (self._wedges * middles).sum(axis=1) / self.area
+        first = self.points[:, :1]
+        middles = (self.points + np.roll(self.points, -1, axis=1) - 2 * first) / 3
+        centroids: Points = first[:, 0] + (self._wedges * middles).sum(axis=1) / self.area
         return centroids
 
     @cached_property
     def spokes(self) -> Points:
-        """(nuclei, rays): from the centroid to each point."""
+        """(nuclei, vertices): from the centroid to each point."""
         return self.points - self.centroids[:, None]
 
-    @property
+    @cached_property
     def perimeter(self) -> Floats:
         """Crofton's formula over all directions, which for a polygon is its length."""
         length: Floats = np.abs(self.points - np.roll(self.points, 1, axis=1)).sum(axis=1)
         return length
+
+    @property
+    def circularity(self) -> Floats:
+        return 4 * np.pi * self.area / self.perimeter**2
 
     @cached_property
     def ellipse(self) -> tuple[Floats, Floats, Floats]:
@@ -79,20 +85,31 @@ class Outlines:
         # The sum of the two variances, and their difference turned by twice the angle.
         both = (weights * (abs(one) ** 2 + abs(other) ** 2 + (one * other.conj()).real)).sum(axis=1)
         excess = (weights * (one**2 + other**2 + one * other)).sum(axis=1)
-        major, minor = np.sqrt(2 * (both + abs(excess))), np.sqrt(2 * (both - abs(excess)))
+        major, minor = (np.sqrt(2 * (both + s * abs(excess)).clip(1e-9)) for s in (1, -1))
         return major, minor, np.angle(excess) / 2
 
-    def recentred(self, rays: int) -> "Outlines":
-        """The same shapes, with `rays` rays from their centroids."""
-        turns = np.arange(rays) * 2 * np.pi / rays
-        radii = [np.interp(turns, np.angle(s), abs(s), period=2 * np.pi) for s in self.spokes]
-        return Outlines(self.centroids, np.reshape(radii, (-1, rays)))
+    def smoothed(self, sigma: float) -> "Outlines":
+        """By a Gaussian along each outline that spares its first harmonic, so none shrinks."""
+        harmonics = np.fft.fftfreq(VERTICES, 1 / VERTICES)
+        turn = 2 * np.pi * sigma / self.perimeter[:, None]
+        gain = np.exp(-(turn**2) * (harmonics**2 - 1).clip(0) / 2)
+        return Outlines(np.fft.ifft(np.fft.fft(self.points) * gain))
 
     @cached_property
     def _wedges(self) -> Floats:
-        sine = np.sin(2 * np.pi / self.radii.shape[1])
-        wedges: Floats = self.radii * np.roll(self.radii, -1, axis=1) * sine / 2
+        spokes = self.points - self.points[:, :1]
+        wedges: Floats = (spokes.conj() * np.roll(spokes, -1, axis=1)).imag / 2
         return wedges
+
+
+def enclosed(ring: Points) -> float:
+    """A closed ring's area, negative if it turns from y towards x."""
+    return float(np.vdot(ring[:-1] - ring[0], ring[1:] - ring[0]).imag / 2)
+
+
+def window_holds(box: Box, points: Points) -> NDArray[np.bool_]:
+    x, y = points.real, points.imag
+    return (box.left <= x) & (x < box.right) & (box.top <= y) & (y < box.bottom)
 
 
 def xy(points: Points) -> Floats:

@@ -1,4 +1,4 @@
-"""From a picture of a smear to the outlines of its nuclei.
+"""From the network's maps of a smear to the outlines of its nuclei, and what stays unresolved.
 
 Every decision looks at its own neighbourhood only, so that it does not depend on where a slide
 was cut, given `MARGIN_PX` around each piece and corners at multiples of `ALIGN_PX`.
@@ -10,120 +10,145 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.special import expit, logit
+from skimage.segmentation import watershed
 
-from thyroflow.tasks.cytology import edge_tracing
-from thyroflow.tasks.cytology.clumps import CLUMP_STEP_PX, find_clumps
-from thyroflow.tasks.cytology.nucleus_scores import NucleusScores
-from thyroflow.tasks.cytology.outlines import Floats, Outlines, xy
-from thyroflow.tasks.cytology.seeds import find_seeds
-from thyroflow.tasks.cytology.smear_image import SmearImage, between, nearest
-from thyroflow.tasks.cytology.working_scale import RAYS, UM_PER_PX
+from thyroflow.tasks.cytology.network import DEPTH, NUCLEUS, OVERLAP, THICK, NucleusNetwork
+from thyroflow.tasks.cytology.outlines import Outlines, xy
+from thyroflow.tasks.cytology.pixel_loops import trace
+from thyroflow.tasks.cytology.smear_image import (
+    FLARE,
+    Plane,
+    SmearImage,
+    between,
+    from_coarse,
+    nearest,
+    to_coarse,
+)
+from thyroflow.tasks.cytology.working_scale import (
+    AREA_UM2,
+    NETWORK_UM_PER_PX,
+    SMOOTHING_PX,
+    UM_PER_PX,
+    VERTICES,
+)
 
-_AREA_UM2 = (6, 450)
-_MIN_FIT = -6.5
-_MAX_OVERLAP = 0.22
-_MIN_SHOWN = 0.8
+Mask = NDArray[np.bool_]
+
+_CORE_DEPTH, _SURE_DEPTH = 0.35, 0.45
+_MAX_HIDDEN_PX = 8
+_OVERLAP_ODDS = 1.3
+"""Log odds above which two nuclei overlap: at 0, crowded ones come out a tenth too large."""
+_MIN_CONTRAST = 0.02
+"""In optical density."""
+
+_MIN_SHOWN = 0.78
 _NEAR_PX = 80
-_ROUNDS = 3
-_BATCH = 1024
-_BLUR_PX2 = 1.7
-"""The variance of all the smoothing between a slide's pixels and a measured slope."""
+_MIN_UNRESOLVED_UM2 = 100
+_THICK_LIGHT = 0.4
+_GROWTH_PX = 0.1
+"""What the network's outlines fall short by on sharp, dark nuclei."""
 
 
 @dataclass(frozen=True)
 class Segmentation:
     nuclei: Outlines
-    """In pixels, the best outlined first."""
-    clumps: NDArray[np.bool_]
-    """(y, x), at every `CLUMP_STEP_PX`th pixel."""
+    """In working pixels. They may overlap."""
+    unresolved: Mask
+    """(y, x) on the network's grid: nuclear material in which no single nucleus can be told."""
 
 
-def segment(smear: SmearImage) -> Segmentation:
-    """`field` is at `UM_PER_PX`."""
-    rivals, fits = _candidates(smear)
-    # A whole cell or a heap may have beaten the nuclei within it, which then get their turn.
-    for _ in range(_ROUNDS):
-        best = np.flatnonzero(np.bincount(smear.paint(rivals, _MAX_OVERLAP).ravel())[1:])
-        scores, fit = NucleusScores(smear, rivals[best]), fits[best]
-        keep = _accepted(scores, fit)
-        if keep.all():
-            break
-        rest = np.delete(np.arange(len(rivals)), best[~keep])
-        rivals, fits = rivals[rest], fits[rest]
-    outlines = scores.outlines
-    clear = keep & (fit > -1) & scores.stands_out
-    clumps = find_clumps(smear, outlines[clear])
-    keep &= ~nearest(ndimage.maximum_filter(clumps, 13), outlines.centres / CLUMP_STEP_PX)
-    return Segmentation(_polished(smear, outlines[keep]), clumps)
-
-
-def _accepted(scores: NucleusScores, fit: Floats) -> NDArray[np.bool_]:
-    outlines = scores.outlines
-    centres = xy(outlines.centres)
-    near = KDTree(centres).query_ball_point(centres, _NEAR_PX)
-    likeness = np.where(scores.is_blood(), -np.inf, scores.likeness(fit, near))
-    # What is both pale and poorly outlined is more often a pool of colloid.
-    sure = likeness > np.where((fit < -1) & (scores.darkness < 0.3), 1.5, 0)
-    likely = sure.copy()
-    # Size counts towards likeness, so a small nucleus is vouched for by one as dark beside it.
-    for index in np.flatnonzero(~sure & (likeness > -3) & scores.stands_out):
-        others = np.array(near[index])[sure[near[index]]]
-        gaps = abs(outlines.centroids[others] - outlines.centroids[index]) - outlines.radius[others]
-        alike = scores.darkness[index] > 0.85 * scores.darkness[others]
-        likely[index] = (alike & (gaps < 3 * outlines.radius[index])).any()
-    keep: NDArray[np.bool_] = likely & (
-        scores.smear.holds(outlines.points).mean(axis=1) > _MIN_SHOWN
+def segment(smear: SmearImage, network: NucleusNetwork) -> Segmentation:
+    maps = network.maps(smear.coarse, smear.glass)
+    thick = maps[..., THICK] > 0
+    nuclear = maps[..., NUCLEUS] > 0
+    zones = _zones(nuclear & ~thick, maps[..., DEPTH])
+    thick |= nuclear & (zones == 0)
+    points, spans = trace(zones, maps[..., NUCLEUS], zones.max())
+    rings = (points[start:end].view(complex)[:, 0] for start, end in spans)
+    nuclei = _completed(Outlines(from_coarse(Outlines.of(rings).points)), maps[..., OVERLAP])
+    heaps = _are_heaps(nuclei)
+    whole = smear.holds(nuclei.points).mean(axis=1) > _MIN_SHOWN
+    keep = (
+        ~heaps
+        & whole
+        & _are_stained(smear, nuclei, nuclear)
+        & (nuclei.area * UM_PER_PX**2 >= AREA_UM2[0])
     )
-    # A poor outline several times the size of those around it holds a heap of nuclei.
-    for index in np.flatnonzero(keep & (fit < 2)):
-        others = outlines.area[near[index]][likely[near[index]]]
-        keep[index] = len(others) < 5 or outlines.area[index] < 3 * np.median(others)
-    return keep
+    if heaps.any():
+        thick |= np.append(False, heaps)[zones]
+    if (thick := _without_specks(thick)).any():
+        # The network leaves out the rim of a thick group, and pinholes in it.
+        dark = (smear.light(smear.coarse) < _THICK_LIGHT) & ~np.append(False, keep)[zones]
+        thick = ndimage.binary_dilation(thick, iterations=3, mask=dark)
+    return Segmentation(nuclei[keep], thick)
 
 
-def _candidates(smear: SmearImage) -> tuple[Outlines, Floats]:
-    """Every outline worth a thought and its fit, the best first."""
-    seeds = find_seeds(smear.darkness)
-    found = []
-    for batch in np.array_split(seeds, len(seeds) // _BATCH + 1):
-        centres, radii = edge_tracing.trace(smear.darkness, batch)
-        outlines = Outlines(centres @ np.array([1, 1j]), radii)
-        area_um2 = outlines.area * UM_PER_PX**2
-        outlines = outlines[(area_um2 >= _AREA_UM2[0]) & (area_um2 <= _AREA_UM2[1])]
-        scores = NucleusScores(smear, outlines)
-        fit = scores.fit()
-        keep = (fit > _MIN_FIT) & scores.is_bounded()
-        found.append((outlines.centres[keep], outlines.radii[keep], fit[keep]))
-    centres, radii, fit = map(np.concatenate, zip(*found, strict=True))
-    order = np.argsort(-fit, kind="stable")
-    return Outlines(centres, radii)[order], fit[order]
+def _zones(nuclear: Mask, depth: Plane) -> NDArray[np.int32]:
+    """Labels from 1: the pixels of each nucleus, with those that it shares parted halfway."""
+    blobs, _ = ndimage.label(nuclear)
+    zones, count = np.zeros_like(blobs), 0
+    for label, place in enumerate(ndimage.find_objects(blobs), 1):
+        blob, own = blobs[place] == label, depth[place]
+        cores, found = ndimage.label(blob & (own > logit(_CORE_DEPTH)))
+        sure = np.unique(cores[blob & (own > logit(_SURE_DEPTH))])
+        if len(sure) < found:
+            cores, found = ndimage.label(np.isin(cores, sure))
+        if not found:
+            continue
+        parted = watershed(-own, cores, mask=blob) if found > 1 else blob
+        zones[place][blob] = count + parted[blob]
+        count += found
+    return np.asarray(zones)
 
 
-def _polished(smear: SmearImage, outlines: Outlines) -> Outlines:
-    """Move each outline to its steepest edge, to a fraction of a pixel.
+def _completed(nuclei: Outlines, overlap: Plane) -> Outlines:
+    """Each outline goes on under its neighbours, as far as the two overlap."""
+    nuclei = nuclei.smoothed(SMOOTHING_PX)
+    near = nearest(overlap, to_coarse(nuclei.points)) > -2
+    steps = np.arange(_MAX_HIDDEN_PX) + 0.5
+    ahead = nuclei.points[near][:, None] + steps * nuclei.normals[near][:, None]
+    hidden = np.zeros(near.shape)
+    shared = expit(2 * (between(overlap, to_coarse(ahead)) - _OVERLAP_ODDS))
+    hidden[near] = np.minimum.accumulate(shared, axis=1).sum(axis=1)
+    # Where three nuclei meet, a few normals run along the overlap of the other two.
+    hidden = ndimage.grey_opening(hidden, (1, 4), mode="wrap")
+    hidden = ndimage.gaussian_filter1d(hidden, 1, axis=1, mode="wrap")
+    return Outlines(nuclei.points + (hidden + _GROWTH_PX) * nuclei.normals)
 
-    The last pass looks at light, since a logarithm moves a blurred edge towards its dark side.
+
+def _are_stained(smear: SmearImage, nuclei: Outlines, nuclear: Mask) -> Mask:
+    """Even a cleared nucleus adds stain. The hole that a lysed red cell leaves in a film does not.
+
+    One that its neighbours hem in has nothing to be compared with, and passes.
     """
-    for plane, reach_px, step_px in ((-smear.darkness, 2.5, 0.5), (smear.light, 0.75, 0.25)):
-        outlines = outlines.recentred(RAYS)
-        base = _smoothed(outlines, 1.2).radii
-        offsets = np.arange(-reach_px - 1, reach_px + 1.01, step_px)
-        points = (base[..., None] + offsets) * outlines.directions[:, None]
-        light = between(plane, outlines.centres[:, None, None] + points)
-        lag = round(1 / step_px)
-        rise = light[..., 2 * lag :] - light[..., : -2 * lag]
-        typical = rise.max(axis=2).mean(axis=1).clip(1e-3)
-        gains = rise / typical[:, None, None] - 0.01 * offsets[lag:-lag] ** 2
-        paths = edge_tracing.best_paths(gains.astype(np.float32), 0.08 * step_px**2)
-        outlines = _smoothed(Outlines(outlines.centres, (base + offsets[lag + paths]).clip(1)), 0.7)
-    # Blur draws a curved edge towards its centre by this much.
-    return Outlines(outlines.centres, outlines.radii + _BLUR_PX2 / 2 / outlines.radius[:, None])
+    # Chromatin absorbs green in every stain, and so does the film.
+    green = smear.pixels[..., 1]
+    within = np.hstack([nuclei.points - share * nuclei.spokes for share in (0.1, 0.25, 0.4, 0.65)])
+    around = nuclei.points + 4 * nuclei.normals
+    inside, outside = (-np.log10(nearest(green, at) + float(FLARE)) for at in (within, around))
+    free = ~nearest(nuclear, to_coarse(around))
+    counts = free.sum(axis=1)
+    beside = np.sort(np.where(free, outside, np.inf), axis=1)[np.arange(len(counts)), counts // 2]
+    stained: Mask = (inside.mean(axis=1) > beside + _MIN_CONTRAST) | (counts < VERTICES / 2)
+    return stained
 
 
-def _smoothed(outlines: Outlines, rays: float) -> Outlines:
-    """Only what departs from the ellipse is smoothed, so a long nucleus keeps its tips."""
-    major, minor, angle = (values[:, None] for values in outlines.ellipse)
-    turned = outlines.directions * np.exp(-1j * angle)
-    ellipse = 1 / np.hypot(turned.real / major, turned.imag / minor)
-    departure = ndimage.gaussian_filter1d(outlines.radii / ellipse, rays, axis=1, mode="wrap")
-    return Outlines(outlines.centres, ellipse * departure)
+def _are_heaps(nuclei: Outlines) -> Mask:
+    """Too large for one nucleus, or knobbly and several times the size of those around it."""
+    heaps: Mask = nuclei.area * UM_PER_PX**2 > AREA_UM2[1]
+    centres = xy(nuclei.centroids)
+    tree = KDTree(centres)
+    for index in np.flatnonzero(nuclei.circularity < 0.75):
+        others = nuclei.area[tree.query_ball_point(centres[index], _NEAR_PX)]
+        heaps[index] |= len(others) >= 5 and nuclei.area[index] > 3 * np.median(others)
+    return heaps
+
+
+def _without_specks(mask: Mask) -> Mask:
+    if not mask.any():
+        return mask
+    labels, _ = ndimage.label(mask)
+    large = np.bincount(labels.ravel()) * NETWORK_UM_PER_PX**2 >= _MIN_UNRESOLVED_UM2
+    kept: Mask = mask & large[labels]
+    return kept

@@ -1,14 +1,17 @@
-"""A piece of a smear, in the forms that segmentation looks at."""
+"""A piece of a smear, in the forms that segmentation and measurement look at."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from scipy import ndimage
 
-from thyroflow.tasks.cytology import edge_tracing
+from thyroflow.tasks.cytology import pixel_loops
 from thyroflow.tasks.cytology.outlines import Floats, Outlines, Points, xy
+from thyroflow.tasks.cytology.working_scale import NETWORK_STEP_PX
 from thyroflow.tasks.images.pictures import Colour, Rgb
 
 FLARE = 30
@@ -19,38 +22,50 @@ Plane = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class SmearImage:
+    """Positions count from the centre of the first pixel, on either grid."""
+
     pixels: Rgb
+    """At the working scale."""
     glass: Colour
-    light: Plane
-    """The share of red and green light that passes, smoothed. Nuclear stains absorb both."""
-    darkness: Plane
-    """The optical density of `light`."""
 
-    @classmethod
-    def of(cls, pixels: Rgb, glass: Colour) -> Self:
-        light = np.add(pixels[..., 0], pixels[..., 1], dtype=np.float32) + 2 * FLARE
-        light /= glass[0] + glass[1] + 2 * FLARE
-        light = ndimage.gaussian_filter(light, 1, mode="nearest", truncate=3)
-        return cls(np.ascontiguousarray(pixels), glass, light, -np.log10(light))
+    @cached_property
+    def coarse(self) -> Rgb:
+        """On the network's grid."""
+        return np.asarray(Image.fromarray(self.pixels).reduce(NETWORK_STEP_PX))
 
-    def paint(self, outlines: Outlines, overlap: float = 1) -> NDArray[np.int32]:
+    def light(self, colours: NDArray[Any]) -> Plane:
+        """The share of red and green light that passes. Nuclear stains absorb both."""
+        light: Plane = np.add(colours[..., 0], colours[..., 1], dtype=np.float32) + 2 * FLARE
+        return light / (self.glass[0] + self.glass[1] + 2 * FLARE)
+
+    def paint(self, outlines: Outlines) -> NDArray[np.int32]:
         """Labels from 1. A pixel goes to the first outline that holds it."""
-        labels: NDArray[np.int32] = edge_tracing.paint(
-            xy(outlines.centres), np.ascontiguousarray(outlines.radii), *self.light.shape, overlap
-        )
-        return labels.reshape(self.light.shape)
+        labels: NDArray[np.int32] = pixel_loops.paint(xy(outlines.points), *self.pixels.shape[:2])
+        return labels
 
     def holds(self, points: Points) -> NDArray[np.bool_]:
-        height, width = self.light.shape
-        across, down = abs(points.real - (width - 1) / 2), abs(points.imag - (height - 1) / 2)
-        held: NDArray[np.bool_] = (across <= (width - 1) / 2) & (down <= (height - 1) / 2)
+        down, across = (np.array(self.pixels.shape[:2]) - 1) / 2
+        within = abs(points.real - across) <= across
+        held: NDArray[np.bool_] = within & (abs(points.imag - down) <= down)
         return held
+
+
+_CENTRE = (1 + 1j) * (NETWORK_STEP_PX - 1) / 2
+
+
+def to_coarse(points: Points) -> Points:
+    return (points - _CENTRE) / NETWORK_STEP_PX
+
+
+def from_coarse(points: Points) -> Points:
+    return points * NETWORK_STEP_PX + _CENTRE
 
 
 def between(plane: Plane, points: Points) -> Floats:
     """The plane's values, interpolated."""
-    values: Floats = edge_tracing.sample(plane, points.real.flatten(), points.imag.flatten())
-    return values.reshape(points.shape)
+    places = [points.imag, points.real]
+    values: Floats = ndimage.map_coordinates(plane, places, float, order=1, mode="nearest")
+    return values
 
 
 def nearest(image: NDArray[Any], points: Points) -> NDArray[Any]:

@@ -15,6 +15,8 @@ from thyroflow.flows.steps.extraction import Extraction
 from thyroflow.tasks.methods import NAMES
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+OUTDATED = "cytomorphometry"
+"""Its nuclei are found in another way than in any stored release."""
 
 
 @pytest.fixture(scope="module", params=ARCHIVES, ids=lambda archive: archive.name)
@@ -62,7 +64,12 @@ def test_the_history_is_the_same(stored, method):
     assert all(version.report.is_file() for version in history.versions)
 
 
-@pytest.mark.parametrize("method", NAMES)
+def test_retraining_leaves_out_outdated_nuclei_whose_files_are_gone(stored):
+    counts = retraining(stored[0], OUTDATED).counts
+    assert (counts["added from scoring"], counts["scored, but their inputs are gone"]) == (1, 4)
+
+
+@pytest.mark.parametrize("method", [name for name in NAMES if name != OUTDATED])
 def test_retraining_gets_the_same_cases_though_their_files_are_gone(stored, method):
     root, expected = stored
     cohort = retraining(root, method)
@@ -94,8 +101,12 @@ def test_the_risks_are_the_same(stored, method):
     table = api.score(
         folder / "study.toml", folder / "inbox/kept/cases.csv", home=root / "home"
     ).table
+    if method == OUTDATED:
+        events = api.history(folder / "study.toml", home=root / "home").events
+        added = events[len(expected[method]["history"]["events"]) :]
+        assert [event.kind for event in added] == ["gated"]
     assert dict(zip(table.case_id, table.risk, strict=True)) == pytest.approx(
         {case: float("nan") if risk is None else risk for case, risk in risks.items()},
-        abs=1e-4,
+        abs=0.1 if method == OUTDATED else 1e-4,
         nan_ok=True,
     )

@@ -93,6 +93,7 @@ def brenner(patches: Pixels) -> Floats:
 
 def nuclear_areas_um2(patch: Pixels, um_per_px: float) -> Floats:
     """Of the nuclei that lie wholly inside a colour patch."""
+    from thyroflow.tasks.cytology.network import ready_network
     from thyroflow.tasks.cytology.segmentation import segment
     from thyroflow.tasks.cytology.smear_image import SmearImage
     from thyroflow.tasks.cytology.working_scale import UM_PER_PX
@@ -100,6 +101,6 @@ def nuclear_areas_um2(patch: Pixels, um_per_px: float) -> Floats:
 
     side = round(len(patch) * um_per_px / UM_PER_PX)
     pixels = np.asarray(Image.fromarray(patch).resize((side, side), Image.Resampling.BICUBIC))
-    field = SmearImage.of(pixels, WHITE)
-    nuclei = segment(field).nuclei
+    field = SmearImage(pixels, WHITE)
+    nuclei = segment(field, ready_network()).nuclei
     return np.asarray(nuclei.area[field.holds(nuclei.points).all(axis=1)] * UM_PER_PX**2)

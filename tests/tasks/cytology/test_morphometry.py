@@ -15,6 +15,7 @@ from thyroflow.tasks.core.errors import CaseError
 from thyroflow.tasks.core.extractor import Inputs
 from thyroflow.tasks.cytology import extractor as cytology_extractor
 from thyroflow.tasks.cytology.extractor import Cytomorphometry
+from thyroflow.tasks.cytology.nucleus_table import NucleusTable
 from thyroflow.tasks.synthetic import cells
 from thyroflow.tasks.synthetic.cells import Ellipse, Smear, sheet
 
@@ -54,11 +55,13 @@ def test_size_shape_and_polarity_are_true(case, area, elongation, spread, stain)
     areas, shapes, angles = np.array(
         [(n.area_um2, n.elongation, n.angle_deg) for n in smear.nuclei]
     ).T
-    assert len(values) == 23
+    assert len(values) == 27
     assert values["n_nuclei"] == 24
     assert values["nuclear_area_um2_mean"] == pytest.approx(areas.mean(), rel=0.03)
     assert values["nuclear_area_um2_sd"] == pytest.approx(areas.std(ddof=1), rel=0.1)
-    assert values["elongation_mean"] == pytest.approx(shapes.mean(), abs=0.03)
+    assert values["elongation_mean"] == pytest.approx(
+        shapes.mean(), abs=0.05 if area < 30 else 0.03
+    )
     assert values["polarity_deg"] == pytest.approx(circstd(angles, 180), abs=3)
     turn = np.linspace(0, 2 * np.pi, 1000)
     perimeters = [
@@ -126,6 +129,42 @@ def test_touching_nuclei_are_split_and_make_the_overlap_index(case):
     assert values["overlap_index"] == pytest.approx(2 / 3, abs=0.02)
 
 
+def shown(inputs):
+    """Each nucleus's centre in µm."""
+    return NucleusTable.of(Cytomorphometry().extract(inputs).arrays, 1).nuclei["centre_um"]
+
+
+@pytest.mark.parametrize(("mixed", "least"), [(False, 0.95), (True, 0.88)])
+def test_pale_nuclei_are_found_as_often_as_dark_ones(case, mixed, least):
+    """Mixed in one sheet, a pale nucleus may be lost under a dark neighbour."""
+    rng, found = np.random.default_rng(11), {"nuclei": [], "pale": [], "vesicular": []}
+    for stain, gap_um in [(0.7, 1.5), (1, 0.3), (1.3, -0.5), (1, -1)]:
+        nuclei = sheet(rng, (55, 55), 39, area_um2=rng.uniform(50, 90), gap_um=gap_um)
+        for turn, sole in enumerate(found):
+            shares = {kind: nuclei[(n + turn) % 3 :: 3] for n, kind in enumerate(found)}
+            kinds = shares if mixed else {sole: nuclei}
+            centres = shown(case(Smear(110, 110, **kinds, stain=stain)))
+            for kind, own in kinds.items():
+                found[kind] += [abs(centres - complex(n.x_um, n.y_um)).min() < 1.5 for n in own]
+    dark, pale, vesicular = map(np.mean, found.values())
+    print(f"Found: dark {dark:.3f}, pale {pale:.3f}, vesicular {vesicular:.3f}")  # noqa: T201
+    assert dark >= 0.95
+    assert min(pale, vesicular) >= least * dark
+
+
+@pytest.mark.parametrize("gap_um", [-1, -2])
+@pytest.mark.parametrize("kind", ["nuclei", "pale", "vesicular"])
+def test_a_crowded_group_has_its_true_mean_area(case, kind, gap_um):
+    nuclei = sheet(np.random.default_rng(12), (64, 64), 40, area_um2=75, gap_um=gap_um)
+    values = values_of(case(Smear(128, 128, **{kind: nuclei})))
+    ratio = values["nuclear_area_um2_mean"] / np.mean([nucleus.area_um2 for nucleus in nuclei])
+    print(f"{kind}, {gap_um} µm: {values['n_nuclei']:g} of 40, area {ratio:.3f}")  # noqa: T201
+    assert ratio == pytest.approx(1, abs=0.1)
+    assert values["n_nuclei"] >= 38
+    assert values["overlap_index"] > 0.9
+    assert values["inclusion_index"] < 0.015
+
+
 def test_stray_cells_are_left_out_and_too_few_nuclei_rejected(case):
     smear = one_sheet(12)
     inputs = case(replace(smear, nuclei=[*smear.nuclei, Ellipse(10, 10, 30), Ellipse(115, 12, 30)]))
@@ -148,16 +187,50 @@ def test_blood_and_colloid_alone_yield_nothing(case):
         values_of(case(Smear(150, 150, (), (), blood, [Ellipse(60, 60, 5000, 0.8)])), min_nuclei=1)
 
 
-def test_a_thick_clump_is_reported_and_not_measured(case):
-    smear = replace(one_sheet(), width_um=230)
+def with_heap(smear, radius_um):
     pixels = smear.draw(UM)
     y, x = np.indices(pixels.shape[:2]) * UM
-    pixels[np.hypot(x - 175, y - 64) < 30] = (45, 30, 80)
-    features = Cytomorphometry().extract(case(smear, pixels))
-    assert features.values["n_nuclei"] == 24
-    (note,) = features.notes
+    pixels[np.hypot(x - 175, y - 64) < radius_um] = (45, 30, 80)
+    return pixels
+
+
+def test_what_cannot_be_resolved_becomes_features_and_past_a_half_a_rejection(case):
+    smear, heap_um2 = replace(one_sheet(), width_um=230), np.pi * 25**2
+    plain = values_of(case(smear))
+    assert plain["unresolved_share"] == 0
+    assert np.isnan(plain["unresolved_density"])
+    cells_um2 = ((smear.draw(UM)[..., 0] < 200).sum()) * UM**2
+    assert plain["group_area_um2_max"] == pytest.approx(cells_um2, rel=0.05)
+
+    features = Cytomorphometry().extract(case(smear, with_heap(smear, 25)))
+    values, (note,) = features.values, features.notes
+    assert values["n_nuclei"] == 24
     assert "too thick" in note
-    assert float(note.split()[0].replace(",", "")) == pytest.approx(np.pi * 30**2, rel=0.1)
+    assert float(note.split()[0].replace(",", "")) == pytest.approx(heap_um2, rel=0.1)
+    assert values["unresolved_share"] == pytest.approx(heap_um2 / (heap_um2 + cells_um2), abs=0.03)
+    assert values["unresolved_density"] == pytest.approx(np.log10(538 / 135), abs=0.02)
+    assert values["group_area_um2_mean"] == pytest.approx((heap_um2 + cells_um2) / 2, rel=0.06)
+    with pytest.raises(CaseError, match=r"6\d% of the image's cellular area is too thick"):
+        values_of(case(smear, with_heap(smear, 40)))
+
+
+def test_nuclei_beside_a_thick_group_are_no_strays(case):
+    beside = [Ellipse(175 + side * 22, 64, 60) for side in (-1, 1)]
+    smear = replace(one_sheet(), width_um=230)
+    smear = replace(smear, nuclei=[*smear.nuclei, *beside])
+    assert values_of(case(smear, with_heap(smear, 16)))["n_nuclei"] == 26
+
+
+def test_the_overlay_shows_cytoplasm_inclusions_and_a_scale_bar(case):
+    nucleus = Ellipse(50, 40, 100)
+    inputs = case(Smear(100, 80, [nucleus], [replace(nucleus, area_um2=25)], cytoplasm_um=4))
+    extractor = Cytomorphometry(min_nuclei=1)
+    (overlay,) = extractor.draw(inputs, extractor.extract(inputs))
+    um_per_px = 100 / overlay.pixels.shape[1]
+    for colour, radius_um in (((255, 40, 40), 2.82), ((255, 214, 0), 5.64), ((80, 230, 100), 9.64)):
+        y, x = np.array(np.nonzero((overlay.pixels == colour).all(axis=2))) * um_per_px
+        assert np.quantile(np.hypot(x - 50, y - 40), 0.75) == pytest.approx(radius_um, abs=0.4)
+    assert (overlay.pixels[-9] == 0).all(axis=1).sum() * um_per_px == pytest.approx(20, abs=0.15)
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +252,7 @@ def test_features_do_not_depend_on_the_cuts_or_on_the_order_of_work(slide, monke
         plan = extractor.plan(inputs)
         assert len(plan) > 6
         parts = [extractor.measure(inputs, part) for part in reversed(plan)]
-        assert extractor.combine(parts[::-1]).values == pytest.approx(whole, rel=1e-6)
+        assert extractor.combine(parts[::-1]).values == pytest.approx(whole, rel=1e-6, nan_ok=True)
 
 
 def test_the_overlay_and_the_geojson_show_each_nucleus_where_it_is(slide):

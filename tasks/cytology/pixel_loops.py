@@ -1,4 +1,4 @@
-"""Compiled loops over the pixels around each nucleus. Positions are (x, y) in pixels."""
+"""Compiled loops over the pixels in and around each nucleus. Positions are (x, y) in pixels."""
 
 from typing import Any
 
@@ -16,6 +16,79 @@ _HALO_PX = 2
 @inner
 def _span(centre: float, reach: float, size: int) -> range:
     return range(max(0, int(centre - reach)), min(size, int(centre + reach) + 2))
+
+
+@inner
+def _is_in(zones: Array, label: int, row: int, column: int) -> bool:
+    held = 0 <= row < zones.shape[0] and 0 <= column < zones.shape[1]
+    return bool(held and zones[row, column] == label)
+
+
+@inner
+def _follow(zones: Array, log_odds: Array, row: int, column: int, ring: Array) -> int:
+    """Put the outer edge of the zone whose first pixel this is into `ring`; return its length.
+
+    Each point lies between a pixel of the zone and its neighbour (`down`, `across`) outside.
+    """
+    label, start, down, across, count = zones[row, column], (row, column), -1, 0, 0
+    while count == 0 or (row, column) != start or down != -1:
+        inside, outside = 1 / (1 + np.exp(-abs(log_odds[row, column]))), 0.0
+        if 0 <= row + down < zones.shape[0] and 0 <= column + across < zones.shape[1]:
+            outside = 1 / (1 + np.exp(abs(log_odds[row + down, column + across])))
+        share = (inside - 0.5) / max(inside - outside, 1e-9)
+        ring[count, 0], ring[count, 1] = column + share * across, row + share * down
+        count += 1
+        if not _is_in(zones, label, row + across, column - down):
+            down, across = across, -down
+        elif _is_in(zones, label, row + across + down, column - down + across):
+            row, column, down, across = row + across + down, column - down + across, -across, down
+        else:
+            row, column = row + across, column - down
+    ring[count, 0], ring[count, 1] = ring[0, 0], ring[0, 1]
+    return count + 1
+
+
+@kernel("Tuple((f8[:, ::1], i8[:, ::1]))(i4[:, ::1], f4[:, :], i8)")
+def trace(zones: Array, log_odds: Array, count: int) -> tuple[Array, Array]:
+    """The points of each zone's closed edge, at odds of one, and where its points start and end."""
+    points = np.empty((4 * np.count_nonzero(zones) + count, 2))
+    spans, used = np.zeros((count, 2), np.int64), 0
+    for row in range(zones.shape[0]):
+        for column in range(zones.shape[1]):
+            zone = zones[row, column] - 1
+            if zone >= 0 and spans[zone, 1] == 0:
+                spans[zone, 0] = used
+                used += _follow(zones, log_odds, row, column, points[used:])
+                spans[zone, 1] = used
+    return points, spans
+
+
+@kernel("i4[:, ::1](f8[:, :, ::1], i8, i8)")
+def paint(polygons: Array, height: int, width: int) -> Array:
+    """Labels from 1, first come first served. `polygons` is (polygon, vertex, x and y)."""
+    labels, crossings = np.zeros((height, width), np.int32), np.empty(polygons.shape[1])
+    for polygon in range(len(polygons)):
+        xs, ys = polygons[polygon, :, 0], polygons[polygon, :, 1]
+        top, bottom = ys[0], ys[0]
+        for y in ys:
+            top, bottom = min(top, y), max(bottom, y)
+        for row in range(max(0, int(top)), min(height, int(bottom) + 1)):
+            found = 0
+            for end in range(len(xs)):
+                if (ys[end - 1] <= row) != (ys[end] <= row):
+                    slope = (xs[end - 1] - xs[end]) / (ys[end - 1] - ys[end])
+                    x, at = xs[end] + (row - ys[end]) * slope, found
+                    while at and crossings[at - 1] > x:
+                        crossings[at] = crossings[at - 1]
+                        at -= 1
+                    crossings[at] = x
+                    found += 1
+            for pair in range(0, found, 2):
+                first, last = int(np.ceil(crossings[pair])), int(np.ceil(crossings[pair + 1]))
+                for column in range(max(0, first), min(width, last)):
+                    if labels[row, column] == 0:
+                        labels[row, column] = polygon + 1
+    return labels
 
 
 @kernel("i4[:, ::1](f8[:, ::1], f8[::1], f8, i8, i8)")
@@ -68,6 +141,7 @@ def colour_sums(
     """(nucleus, nucleus or cytoplasm, 8): area, pixels summed, sums of H, S, V and their squares.
 
     `density` is (channel, level). A nucleus whose row of `rims` is NaN has no cytoplasm.
+    `owners` is cleared wherever a pixel outside the nuclei is no cytoplasm.
     """
     sums = np.zeros((len(rims), 2, 8))
     height, width = labels.shape
@@ -85,6 +159,7 @@ def colour_sums(
             if not label and not _is_cytoplasm(
                 density[0, red], density[1, green], density[2, blue], rims[nucleus], films[nucleus]
             ):
+                owners[row, column] = 0
                 continue
             side = 0 if label else 1
             sums[nucleus, side, 0] += 1
