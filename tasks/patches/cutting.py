@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from thyroflow.tasks.core.extractor import Arrays, Features, Overlay
 from thyroflow.tasks.images.overlay import outlined
-from thyroflow.tasks.patches.dataset import PatchDataset
+from thyroflow.tasks.patches.dataset import N_PATCHES, PatchDataset
 from thyroflow.tasks.patches.view import CaseView, grey
 from thyroflow.tasks.slides.box import Box
 from thyroflow.tasks.slides.damage import count_tiles
@@ -68,7 +68,7 @@ def cut(
     }
     tiles = count_tiles(slide, region.boxes) if slide else {"tiles": 0, "corrupt_tiles": 0}
     return Features(
-        values={"n_patches": len(kept), **tiles},
+        values={N_PATCHES: len(kept), **tiles},
         arrays=(arrays,) if kept else (),
         notes=tuple(slide.pyramid.notes) if slide else (),
     )
@@ -82,13 +82,14 @@ def previews(
     ri_range: tuple[float, float],
 ) -> list[Overlay]:
     """One for each modality. `view` is `coarser` times as coarse as the patches."""
-    patches = PatchDataset.of([case])
-    cells = patches.cells(patches.in_case(0))
-    corners = cells[cells[:, 0] == picture, 1:] * patches.stride_px / coarser
-    kept = np.zeros((view.bounds.height, view.bounds.width), bool)
-    side = int(np.ceil(patches.side_px / coarser))
-    for top, left in corners.astype(int):
-        kept[top : top + side, left : left + side] = True
+    kept, count = np.zeros((view.bounds.height, view.bounds.width), bool), 0
+    # A rejected case has none.
+    if patches := PatchDataset.of([case]):
+        cells = patches.cells(patches.in_case(0))
+        corners = cells[cells[:, 0] == picture, 1:] * patches.stride_px / coarser
+        side, count = int(np.ceil(patches.side_px / coarser)), len(corners)
+        for top, left in corners.astype(int):
+            kept[top : top + side, left : left + side] = True
     shown = {}
     if view.slide:
         shown["Colour"] = view.slide.read(view.bounds)
@@ -97,6 +98,6 @@ def previews(
         shown[name] = grey(view.index.read(view.bounds), ri_range)
     longest = max(256, *view.bounds)
     return [
-        outlined(f"{name}. Patches outlined: {len(corners):,}", pixels, [kept], longest_px=longest)
+        outlined(f"{name}. Patches outlined: {count:,}", pixels, [kept], longest_px=longest)
         for name, pixels in shown.items()
     ]

@@ -23,6 +23,8 @@ Modality = Literal["colour", "ri"]
 MODALITIES: tuple[Modality, ...] = ("colour", "ri")
 COLUMNS: dict[Modality, str] = {"colour": "image", "ri": "ri"}
 LABELS: dict[Modality, str] = {"colour": "colour", "ri": "RI"}
+N_PATCHES = "n_patches"
+"""A case's only feature, besides any of its nuclei."""
 
 _BATCH_PIXELS = 8 * 256**2
 """Per batch of inference. Larger batches fall out of a processor's cache."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -9,7 +10,7 @@ from pydantic import Field, model_validator
 
 from thyroflow.tasks.core.errors import CaseError, InputError
 from thyroflow.tasks.core.extractor import Column, Extractor, Features, Inputs, Overlay, Part
-from thyroflow.tasks.patches.dataset import COLUMNS, MODALITIES, Modality
+from thyroflow.tasks.patches.dataset import COLUMNS, MODALITIES, N_PATCHES, Modality, modalities_of
 
 if TYPE_CHECKING:
     from thyroflow.tasks.images.pictures import Colour
@@ -21,7 +22,7 @@ _PICTURES_DRAWN = 4
 
 class CellPatches(Extractor):
     cache_name = "CellPatches"
-    revision = 2
+    revision = 3
     needs_arrays: ClassVar[bool] = True
     always_keyed = (
         "modalities",
@@ -53,6 +54,8 @@ class CellPatches(Extractor):
     """Keep patches with a mean below this (the study's 170), not those that are stained."""
     ri_range: tuple[float, float] = (1.33, 1.40)
     """The refractive indices that the network sees as black and as white."""
+    nuclei: bool = True
+    """Whether the head reads cytomorphometry's measurements of the colour picture too."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -150,7 +153,7 @@ class CellPatches(Extractor):
 
         region = Region.from_part(part)
         with self._open(inputs, self._pairs(inputs)[region.picture], region.glass) as view:
-            return cut(
+            patches = cut(
                 view,
                 region,
                 self._grid,
@@ -158,19 +161,30 @@ class CellPatches(Extractor):
                 ri_range=self.ri_range,
                 max_brightness=self.max_brightness,
             )
+            if not (self.nuclei and view.slide):
+                return patches
+            from thyroflow.tasks.patches.nuclei import find_nuclei
+
+            return replace(patches, arrays=patches.arrays + find_nuclei(view.slide, region))
 
     def combine(self, parts: Sequence[Features]) -> Features:
         from thyroflow.tasks.slides.damage import slide_notes
 
         notes = slide_notes(parts)
-        count = int(sum(part.values["n_patches"] for part in parts))
+        count = int(sum(part.values[N_PATCHES] for part in parts))
         if count < self.min_patches:
             raise CaseError(
                 f"Too few patches show cells: {count}, where min_patches under [features] asks "
                 f"for {self.min_patches}. Check the image and its scale."
             )
-        arrays = tuple(arrays for part in parts for arrays in part.arrays)
-        return Features({"n_patches": float(count)}, arrays=arrays, notes=notes)
+        pieces = [piece for part in parts for piece in part.arrays]
+        arrays = tuple(piece for piece in pieces if "cells" in list(piece))
+        values = {N_PATCHES: float(count)}
+        if self.nuclei and "colour" in modalities_of(arrays):
+            from thyroflow.tasks.patches.nuclei import nuclear_features
+
+            values |= nuclear_features([piece for piece in pieces if "nuclei" in list(piece)])
+        return Features(values, arrays=arrays, notes=notes)
 
     def draw(self, inputs: Inputs, features: Features) -> Sequence[Overlay]:
         from thyroflow.tasks.patches.cutting import PREVIEW_PX, previews

@@ -28,7 +28,7 @@ class Head:
     features: tuple[int, ...]
     """Which of the heat maps' features it reads."""
     preparation: Preparation
-    """Of its covariates, if it has any."""
+    """Of its covariates and nuclear measurements, if it has any."""
     estimator: Estimator
     calibration: PlattScaling
 
@@ -56,7 +56,8 @@ class Head:
 class HeadSpec:
     kind: Kind
     features: tuple[int, ...]
-    covariates: tuple[str, ...]
+    columns: tuple[str, ...]
+    """Covariates, and measurements of the nuclei."""
     seed: int
 
 
@@ -85,7 +86,7 @@ def fit_head(mapped: MappedCases, spec: HeadSpec) -> tuple[Head, Floats]:
 
 def _fit(mapped: MappedCases, spec: HeadSpec, rows: Ints) -> Head:
     training, seed = mapped.training.take(rows), spec.seed
-    preparation = Preparation.fit(training, spec.covariates)
+    preparation = Preparation.fit(training, spec.columns)
     rng = np.random.default_rng(seed)
     blocks = [
         _inputs(rng.permutation(mapped.maps[case])[:_MOST_CLUSTERS, spec.features], covariates)

@@ -1,7 +1,7 @@
 """The learner `patch-network`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -18,7 +18,14 @@ from thyroflow.tasks.learners.ridge import covariates_alone
 from thyroflow.tasks.networks.encoder import Encoder, Network
 from thyroflow.tasks.networks.spec import Backbone
 from thyroflow.tasks.networks.weights import DEFAULTS, HUB_NAME, NONE, pretrained
-from thyroflow.tasks.patches.dataset import COLUMNS, LABELS, Modality, PatchDataset, modalities_of
+from thyroflow.tasks.patches.dataset import (
+    COLUMNS,
+    LABELS,
+    N_PATCHES,
+    Modality,
+    PatchDataset,
+    modalities_of,
+)
 from thyroflow.tasks.patches.fine_tuning import fine_tune
 from thyroflow.tasks.patches.heads import KINDS, HeadSpec, Kind, MappedCases, fit_head
 from thyroflow.tasks.patches.heat_maps import (
@@ -34,6 +41,7 @@ from thyroflow.tasks.patches.sampling import FoldJob, TrainingSetup
 
 _INNER_FOLDS = 5
 IMAGES_ALONE = "images alone"
+WITHOUT_NUCLEI = "without nuclear measurements"
 
 
 class PatchNetwork(Learner):
@@ -135,10 +143,10 @@ def _fit(options: PatchNetwork, training: Labelled, executor: Executor) -> Fit:
     rows = {modality: risks[None] for modality, risks in heat.items()}
     maps = [case_features(patches, case, rows)[0] for case in range(len(training))]
     everything = tuple(range(len(feature_names(modalities))))
-    specs = {
-        kind: HeadSpec(kind, everything, training.data.covariates, options.seed) for kind in KINDS
-    }
-    simpler = _simpler_heads(specs[options.head], modalities)
+    nuclear = tuple(name for name in training.data.features if name != N_PATCHES)
+    columns = (*training.data.covariates, *nuclear)
+    specs = {kind: HeadSpec(kind, everything, columns, options.seed) for kind in KINDS}
+    simpler = _simpler_heads(specs[options.head], modalities, nuclear)
     fits = executor.map(
         fit_head, MappedCases(training, folds, maps), [*specs.values(), *simpler.values()]
     )
@@ -251,13 +259,18 @@ def _map(
     return risks
 
 
-def _simpler_heads(chosen: HeadSpec, modalities: Sequence[Modality]) -> dict[str, HeadSpec]:
-    features: dict[str, tuple[int, ...]] = {}
+def _simpler_heads(
+    chosen: HeadSpec, modalities: Sequence[Modality], nuclear: tuple[str, ...]
+) -> dict[str, HeadSpec]:
+    """Nuclei are measured in colour, so they go with it."""
+    heads, names = {}, feature_names(modalities)
     if len(modalities) > 1:
-        names = feature_names(modalities)
-        features = {
-            f"{LABELS[m]} alone": tuple(map(names.index, feature_names([m]))) for m in modalities
-        }
-    if chosen.covariates:
-        features[IMAGES_ALONE] = chosen.features
-    return {name: HeadSpec(chosen.kind, own, (), chosen.seed) for name, own in features.items()}
+        for modality in modalities:
+            own = tuple(map(names.index, feature_names([modality])))
+            columns = nuclear if modality == "colour" else ()
+            heads[f"{LABELS[modality]} alone"] = replace(chosen, features=own, columns=columns)
+    if covariates := tuple(name for name in chosen.columns if name not in nuclear):
+        heads[IMAGES_ALONE] = replace(chosen, columns=nuclear)
+    if nuclear:
+        heads[WITHOUT_NUCLEI] = replace(chosen, columns=covariates)
+    return heads
