@@ -38,7 +38,7 @@ def measure_colours(
         fine = unresolved.repeat(NETWORK_STEP_PX, axis=0).repeat(NETWORK_STEP_PX, axis=1)
         owners[fine[: len(owners), : owners.shape[1]]] = 0
     sums = colour_sums(
-        np.require(smear.pixels, requirements="CW"), density, labels, owners, rims, films
+        np.require(smear.pixels, requirements=("C", "W")), density, labels, owners, rims, films
     )
     return sums, (owners > 0) & (labels == 0)
 

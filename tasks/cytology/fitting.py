@@ -87,10 +87,10 @@ def _muon_step(kernel: torch.Tensor, momentum: torch.Tensor, rate: float) -> Non
 
 
 def _crop(examples: Sequence[Example], rng: np.random.Generator) -> Example:
-    whole = examples[rng.integers(len(examples))]
+    whole = examples[int(rng.integers(len(examples)))]
     top, left = rng.integers(np.subtract(whole.shape[:2], CROP_PX - 1))
     crop = whole[top : top + CROP_PX, left : left + CROP_PX]
-    return np.rot90(crop[:: rng.choice([-1, 1])], rng.integers(4))
+    return np.rot90(crop[:: int(rng.choice([-1, 1]))], int(rng.integers(4)))
 
 
 def _restained(density: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:

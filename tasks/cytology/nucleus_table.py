@@ -71,10 +71,11 @@ class NucleusTable:
         )
         counts = np.append(np.ones(len(nuclei)), blocks["area_um2"] / _TYPICAL_NUCLEUS_UM2)
         large = np.bincount(clusters, counts)[clusters] >= min(MIN_CLUSTER, min_nuclei)
-        (cluster, of_blocks), (measured, kept) = (
-            np.split(values, [len(nuclei)]) for values in (clusters, large)
+        first = len(nuclei)
+        kept = large[first:]
+        return cls(
+            nuclei, clusters[:first], large[:first], blocks[kept], clusters[first:][kept], pieces
         )
-        return cls(nuclei, cluster, measured, blocks[kept], of_blocks[kept], pieces)
 
     def outlines_um(self, rows: NDArray[np.int64]) -> Outlines:
         """`rows` ascend. Only their outlines are read from disk."""

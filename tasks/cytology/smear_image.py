@@ -36,7 +36,8 @@ class SmearImage:
     def light(self, colours: NDArray[Any]) -> Plane:
         """The share of red and green light that passes. Nuclear stains absorb both."""
         light: Plane = np.add(colours[..., 0], colours[..., 1], dtype=np.float32) + 2 * FLARE
-        return light / (self.glass[0] + self.glass[1] + 2 * FLARE)
+        light /= self.glass[0] + self.glass[1] + 2 * FLARE
+        return light
 
     def paint(self, outlines: Outlines) -> NDArray[np.int32]:
         """Labels from 1. A pixel goes to the first outline that holds it."""

@@ -45,7 +45,7 @@ def tiles_of(slide: Slide, corrections: Corrections, most: int) -> list[Example]
 def teach(examples: Sequence[Arrays], steps: int) -> tuple[StoredNetwork, dict[int, float]]:
     """With the loss by step."""
     rng, losses = np.random.default_rng(0), dict[int, float]()
-    some = rng.permutation(len(examples))[:_MAX_CASES]
+    some = rng.permutation(len(examples))[:_MAX_CASES].tolist()
     tiles = [tile for case in some for tile in np.array(examples[case]["tiles"])]
     # Its normalisation stays as it was fitted, since a few pictures say little of the next.
     network = NucleusNetwork.of()

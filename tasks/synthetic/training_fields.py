@@ -234,7 +234,7 @@ class _Painter:
         left = rng.uniform(0, 0.7) + rng.uniform(0, 0.7) * wrinkles
         left = left[..., None] * self._colour(_GREY, _GREY, _LIGHT_GREEN) * film.mean(2)[..., None]
         ringed = 1 + rng.uniform(-0.2, 0.6) * rings[..., None]
-        return (film + holes[..., None] * (left - film)) * ringed
+        return np.asarray((film + holes[..., None] * (left - film)) * ringed)
 
     def _photograph(self, density: Plane) -> Rgb:
         rng = self.rng
@@ -264,7 +264,7 @@ class _Painter:
         gain[0, 0] = 0
         white = self.rng.standard_normal((*gain.shape, 2), np.float32).view(np.complex64)[..., 0]
         noise: Plane = np.fft.irfft2(white * gain.astype(np.float32))
-        return noise / noise.std()
+        return np.asarray(noise / noise.std())
 
     def _lines(self, apart_um: float) -> Plane:
         return np.exp(-((self._noise(apart_um) * apart_um / self.rng.uniform(0.25, 0.6)) ** 2))
@@ -273,7 +273,9 @@ class _Painter:
         return (0.5 + inside_um / self.um).clip(0, 1)
 
     def _colour(self, *stains: tuple[float, float, float]) -> Plane:
-        return np.array(stains[self.rng.integers(len(stains))]) * self.rng.lognormal(0, 0.1, 3)
+        return np.asarray(
+            np.array(stains[self.rng.integers(len(stains))]) * self.rng.lognormal(0, 0.1, 3)
+        )
 
     def _between(self, low: float, high: float) -> float:
         """Even on a logarithmic scale."""

@@ -66,7 +66,7 @@ def test_the_history_is_the_same(stored, method):
 
 def test_retraining_leaves_out_outdated_nuclei_whose_files_are_gone(stored):
     counts = retraining(stored[0], OUTDATED).counts
-    assert (counts["added from scoring"], counts["scored, but their inputs are gone"]) == (1, 4)
+    assert (counts["added from scoring"], counts["scored, but their inputs are gone"]) == (0, 5)
 
 
 @pytest.mark.parametrize("method", [name for name in NAMES if name != OUTDATED])

@@ -90,7 +90,7 @@ def thyroid(data, name):
 )
 def test_thyroid_sheets_among_blood_and_colloid(data, name, fewest, most):
     """The ranges are model-labelled, from looking at the fields. All their nuclei are dark."""
-    values, table, red = thyroid(data, name)
+    values, _, red = thyroid(data, name)
     assert (red >= 90).sum() <= 1, "blood was taken for nuclei"
     assert values["unresolved_share"] < 0.1
     assert fewest <= (red < 90).sum() <= most
