@@ -236,6 +236,8 @@ def test_a_cluster_that_dies_is_an_error_and_takes_its_processes_along(tmp_path,
         server.kill()
         with pytest.raises(ServiceError, match="Dask scheduler"):
             run.result(30)
+        # A process closes its sockets before its last thread has ended.
+        eventually(lambda: not alive([server]) and server.num_threads() == 1)
         with pytest.raises(ServiceError, match="The Dask cluster has stopped"):
             services.check()
         eventually(lambda: not alive(processes), 10)
