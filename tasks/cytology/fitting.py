@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from thyroflow.tasks.cytology.network import NUCLEUS, NucleusNetwork, densities
+from thyroflow.tasks.cytology.training_fields import draw_field
 from thyroflow.tasks.cytology.working_scale import NETWORK_UM_PER_PX
 from thyroflow.tasks.slides.glass import WHITE
-from thyroflow.tasks.synthetic.training_fields import draw_field
 
 Example = NDArray[np.float16]
 TARGETS, WEIGHTS = 3, 7

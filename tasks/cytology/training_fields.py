@@ -1,7 +1,7 @@
 """Synthetic fields in many stains, with every nucleus known, for the nucleus network to learn from.
 
 They supply what the public pictures lack: pale, vesicular and overlapping nuclei told apart, thick
-groups, and blood, colloid and fibrin without nuclei. Tests draw with `cells.Smear` instead, on
+groups, and blood, colloid and fibrin without nuclei. Tests use `synthetic.cells` instead, on
 which nothing is fitted. Stains add up as optical densities, in red, green and blue.
 """
 
