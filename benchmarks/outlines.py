@@ -43,7 +43,7 @@ from thyroflow.tasks.ultrasound.outline import filled, from_box, from_mask
 from thyroflow.tasks.ultrasound.view import View
 
 TN5000 = DATA / "ultrasound-tn5000"
-DDTI_EPOCHS = 10
+DDTI_EPOCHS = 6
 STUDY = """name = "tn5000"
 method = "ultrasound-radiomics"
 [cohort]

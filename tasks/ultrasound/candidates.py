@@ -19,9 +19,9 @@ from thyroflow.tasks.ultrasound.outline import MIN_SIDE_PX, Nodule, bounds, even
 from thyroflow.tasks.ultrasound.view import View, Window, shrunk
 
 LEVEL = 0.5
-SURE = 0.8
+SURE = 0.9
 """The confidence from which a candidate is a nodule."""
-SUPPORT = 0.02
+SUPPORT = 0.05
 """The median probability under a drawn outline from which it is believed."""
 _CALLIPER_REACH = 0.25
 """Of the nodule's size."""
