@@ -19,8 +19,9 @@ def remove_old_reports(context: StudyContext) -> None:
     oldest = now() - timedelta(days=context.home.settings.keep_days)
     with context.read() as tx:
         verdicts = all_verdicts(tx)
-        kept = {decision.version for decision in PromotionHistory.of(tx).decisions}
-        kept |= {challenger(tx), max((verdict.version for verdict in verdicts), default=None)}
+        newest = max((verdict.version for verdict in verdicts), default=None)
+        decided = (decision.version for decision in PromotionHistory.of(tx).decisions)
+        kept = {challenger(tx), newest, *decided}
     for verdict in verdicts:
         stands = not verdict.on_holdout and verdict.result.verdict is Verdict.FAIL
         if verdict.at < oldest and verdict.version not in kept and not stands:
