@@ -107,7 +107,7 @@ def test_the_interfaces_are_served_and_nothing_else_of_the_home(home):
 
 
 def test_all_listens_on_loopback_and_no_argument_holds_the_password(home):
-    processes = psutil.Process().children(recursive=True)
+    processes = alive(psutil.Process().children(recursive=True))
     connections = [each for process in processes for each in process.net_connections()]
     assert len(connections) >= 5
     assert {c.laddr.ip for c in connections} | {c.raddr.ip for c in connections if c.raddr} == {
