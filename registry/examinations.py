@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Self
 
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapped, mapped_column
@@ -59,7 +58,7 @@ class ExaminationRecord(StudyRow):
     @property
     def examination(self) -> Examination:
         """With the age and sex in its files, where the PACS's list gives none."""
-        stated: list[Self | Screened] = [self, *(part.screened for part in self.parts)]
+        stated: list[ExaminationRecord | Screened] = [self, *(part.screened for part in self.parts)]
         age = next((each.age for each in stated if each.age is not None), None)
         sex = next((each.sex for each in stated if each.sex), "")
         return Examination(
