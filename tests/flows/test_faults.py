@@ -44,9 +44,14 @@ def scans(folder, count, seed):
     return cases.rename(columns={"arterial_image": "image", "arterial_mask": "mask"})
 
 
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 @pytest.mark.parametrize(
-    "kills", [pytest.param(3, marks=pytest.mark.slow), pytest.param(100, marks=pytest.mark.long)]
+    ("database", "kills"),
+    [
+        # In CI, test_accidents.py kills runs on SQLite.
+        pytest.param("postgresql", 3, marks=pytest.mark.slow),
+        pytest.param("postgresql", 100, marks=pytest.mark.long),
+        pytest.param("sqlite", 100, marks=pytest.mark.long),
+    ],
 )
 def test_no_score_is_lost_or_doubled_and_there_is_one_champion(
     tmp_path, monkeypatch, record_property, database, kills

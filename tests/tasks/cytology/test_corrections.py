@@ -168,6 +168,7 @@ def in_brown(folder, seed):
     return {"image": folder / f"{seed}.png", "nuclei_outlines": folder / f"{seed}.geojson"}
 
 
+@pytest.mark.slow
 def test_it_learns_a_new_stain_from_two_pictures_and_keeps_the_old(tmp_path, image):
     options, new = TeachingOptions(steps=60), Inputs({"image": in_brown(tmp_path, 9)["image"]})
     with pytest.raises(CaseError, match="too few measurable nuclei: 0"):
