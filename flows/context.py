@@ -54,7 +54,11 @@ class StudyContext:
 
     def __init__(self, home: Home, name: str, actor: Actor) -> None:
         self.home, self.name, self.actor = home, name, actor
-        self.ledger = Ledger(home)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Opened on first use, so that there is a context in which to report that it is dead."""
+        return Ledger(self.home)
 
     @classmethod
     def open(cls, source: StudySource, home: Location | None = None) -> Self:

@@ -13,20 +13,19 @@ from thyroflow.flows.context import (
     RunContext,
     StudyContext,
     StudySource,
-    load_study,
-    open_home,
 )
 from thyroflow.flows.failures import log_error, public_cause
 from thyroflow.flows.orchestration.stages import redacted, unredacted
+from thyroflow.flows.steps.alerting import send_alert
 from thyroflow.flows.steps.intake.folders import require_folders
 from thyroflow.flows.steps.intake.outbox import require_not_held
 from thyroflow.flows.steps.monitoring import ACTIVITY, record_failures
 from thyroflow.flows.terminal import say
-from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
 from thyroflow.infra.home import Home
 from thyroflow.infra.services import Need, Services, running, served
 from thyroflow.registry.actor import PREFECT
+from thyroflow.registry.alerts import AlertKind
 from thyroflow.registry.runs import RunKind
 
 _command_run: ContextVar[RunContext | None] = ContextVar("command_run", default=None)
@@ -34,12 +33,11 @@ _command_run: ContextVar[RunContext | None] = ContextVar("command_run", default=
 
 def unattended(source: StudySource, home: Location | None, kind: RunKind) -> StudyContext:
     """The registered study of a command that cron may run, so a dead ledger raises an alert."""
-    study, settings = load_study(source), open_home(home).settings
+    context = StudyContext.open(source, home)
     try:
-        return StudyContext.open(study, home).register()
+        return context.register()
     except ServiceError as error:
-        title = f"thyroflow: {study.name}: failed run"
-        alerts.send(settings, title, f"{ACTIVITY[kind]} failed. {error}")
+        send_alert(context, AlertKind.FAILED_RUN, f"{ACTIVITY[kind]} failed. {error}")
         raise
 
 

@@ -14,12 +14,12 @@ from thyroflow.flows.orchestration.attempts import attempts
 from thyroflow.flows.orchestration.deployments import Deployment, Deployments, tolerating_outages
 from thyroflow.flows.orchestration.schedule import due_since, previous_time, time_limit
 from thyroflow.flows.orchestration.stale_runs import skip_missed_runs
-from thyroflow.flows.steps.alerting import overdue_runs, send_alerts
+from thyroflow.flows.steps.alerting import overdue_runs, send_alert, send_alerts
 from thyroflow.flows.steps.monitoring import ACTIVITY, KILLED, record_failure, record_killed_runs
 from thyroflow.flows.steps.retention import remove_old_reports
 from thyroflow.flows.terminal import say
-from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
+from thyroflow.infra.home import Home
 from thyroflow.infra.maintenance import logs
 from thyroflow.registry.alerts import AlertKind, open_messages, set_alerts
 from thyroflow.registry.orm import now
@@ -98,9 +98,8 @@ class Watch:
         try:
             self._update_alerts()
         except ServiceError as error:
-            title = f"thyroflow: {self.context.name}: failed run"
-            self._told_outage = self._told_outage or alerts.send(
-                self.context.home.settings, title, f"No case can be scored. {error}"
+            self._told_outage = self._told_outage or send_alert(
+                self.context, AlertKind.FAILED_RUN, f"No case can be scored. {error}"
             )
         else:
             self._told_outage = False
@@ -130,6 +129,7 @@ class Watch:
 class Rounds:
     """Called every few seconds. Prefect and the ledger are asked less often while nothing runs."""
 
+    home: Home
     deployments: Deployments
     watches: Sequence[Watch]
     _ran: float = field(default_factory=time.monotonic)
@@ -138,16 +138,17 @@ class Rounds:
 
     def __call__(self) -> None:
         moment = time.monotonic()
-        if any(attempts(watch.context.home, watch.context.name) for watch in self.watches):
+        if any(attempts(self.home, watch.context.name) for watch in self.watches):
             self._ran = moment
         if moment - self._ran < _QUIET_SECONDS or moment - self._asked > _QUIET_SECONDS:
             self._asked = moment
             self._look()
         if moment - self._tidied > _TIDY_SECONDS:
             self._tidied = moment
+            with tolerating_outages():
+                logs.trim(self.home)
             for watch in self.watches:
                 with tolerating_outages():
-                    logs.trim(watch.context.home)
                     remove_old_reports(watch.context)
 
     def _look(self) -> None:

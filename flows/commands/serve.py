@@ -53,7 +53,7 @@ def serve(
         served = tuple(study for study in status.studies if study.study in names)
         ready(status.model_copy(update={"studies": served, "unreadable": ()}))
         try:
-            deployments.run(Rounds(deployments, watches))
+            deployments.run(Rounds(opened, deployments, watches))
         except Exception as error:
             stopped = f"No study is scored until it is started again. {public_cause(error)}"
             alerts.send(opened.settings, "thyroflow: serve has stopped", stopped)

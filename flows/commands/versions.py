@@ -15,7 +15,7 @@ from thyroflow.flows.results.versions import (
     SetAside,
     ValidationResult,
 )
-from thyroflow.flows.runs import start_run
+from thyroflow.flows.runs import start_run, unattended
 from thyroflow.flows.steps.cohort import lacks_cohort
 from thyroflow.flows.steps.intake.sending import send_reports
 from thyroflow.flows.steps.monitoring import record_failures, refresh_monitoring
@@ -43,7 +43,7 @@ def train(
 
 def retrain(study: StudySource, *, home: Location | None = None) -> Retrained:
     """Do what scheduled retraining does: train if anything has changed, and perhaps promote."""
-    context = StudyContext.open(study, home).register()
+    context = unattended(study, home, RunKind.RETRAIN)
     with (
         record_failures(context, RunKind.RETRAIN),
         start_run(context if lacks_cohort(context) else context.with_cohort(), "mlflow"),

@@ -69,19 +69,23 @@ def update_alerts(tx: StudyTransaction, study: Study, fallen: str | None) -> Non
 
 def send_alerts(context: StudyContext) -> None:
     """An alert is marked only once a receiver has it, so a kill can double one but lose none."""
-    settings = context.home.settings
-    if not settings.alert_urls:
+    if not context.home.settings.alert_urls:
         return
     lock = context.home.folder("locks") / f"{context.name}.alerts"
     with suppress(Timeout), FileLock(lock, _WAIT_SECONDS):
         with context.read() as tx:
             unsent = unsent_alerts(tx)
         for alert in unsent:
-            title = f"thyroflow: {context.name}: {alert.kind.replace('_', ' ')}"
-            if not alerts.send(settings, title, alert.message):
+            if not send_alert(context, alert.kind, alert.message):
                 return
             with context.write() as tx:
                 mark_sent(tx, alert)
+
+
+def send_alert(context: StudyContext, kind: AlertKind, message: str) -> bool:
+    """Whether a receiver took it. It needs no ledger."""
+    title = f"thyroflow: {context.name}: {kind.replace('_', ' ')}"
+    return alerts.send(context.home.settings, title, message)
 
 
 def listed_alerts(context: StudyContext) -> tuple[Alert, ...]:

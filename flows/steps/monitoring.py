@@ -8,7 +8,7 @@ from thyroflow.flows.context import RunContext, StudyContext
 from thyroflow.flows.failures import AlertedError, log_error, public_cause
 from thyroflow.flows.orchestration.attempts import attempt, attempts
 from thyroflow.flows.orchestration.stages import stage
-from thyroflow.flows.steps.alerting import send_alerts, update_alerts
+from thyroflow.flows.steps.alerting import send_alert, send_alerts, update_alerts
 from thyroflow.flows.steps.health import problems
 from thyroflow.infra import alerts
 from thyroflow.infra.errors import ServiceError
@@ -111,7 +111,7 @@ def record_failure(
                 set_alerts(tx, AlertKind.FAILED_RUN, others | {kind.value: message})
     except ServiceError:
         # Without the ledger there is no telling whether this was sent before.
-        alerts.send(context.home.settings, f"thyroflow: {context.name}: failed run", message)
+        send_alert(context, AlertKind.FAILED_RUN, message)
     else:
         # What failed the run, such as a full disk, may fail this too, and matters more.
         with suppress(Exception):

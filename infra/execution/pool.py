@@ -81,8 +81,8 @@ class Pool:
             if not urgent:
                 slot.callback(self._slots.release)
             with self._lock:
-                while fresh and self._idle:
-                    self._idle.pop().kill()
+                if fresh:
+                    self._end_idle()
                 alive = (process for process in self._idle if process.alive)
                 self._idle = sorted(alive, key=lambda process: process.loaded == name)
                 if not self._reaper.alive:
@@ -111,8 +111,11 @@ class Pool:
                 self._leave_after(left)
                 return
             self._leaving = None
-            while self._idle:
-                self._idle.pop().kill()
+            self._end_idle()
+
+    def _end_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().kill()
 
     def close(self) -> None:
         self.closed = True

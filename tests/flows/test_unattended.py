@@ -179,7 +179,8 @@ def test_a_restore_revives_no_champion_and_delivers_nothing_twice(tmp_path, monk
         assert beats() == ["/own", "/home"]
 
 
-def test_a_nightly_command_that_cannot_open_the_ledger_raises_an_alert(tmp_path):
+@pytest.mark.parametrize("command", [api.score_inbox, api.retrain])
+def test_a_nightly_command_that_cannot_open_the_ledger_raises_an_alert(tmp_path, command):
     files = clinical_study(tmp_path / "study")
     with receiver() as (address, received):
         (home := tmp_path / "home").mkdir(0o700)
@@ -187,6 +188,6 @@ def test_a_nightly_command_that_cannot_open_the_ledger_raises_an_alert(tmp_path)
         settings = f'alert_urls = ["json://{address}"]\nledger_url = "{ledger}"'
         (home / "settings.toml").write_text(settings)
         with pytest.raises(api.ServiceError):
-            api.score_inbox(files.study, home=home)
+            command(files.study, home=home)
     ((_, body),) = received
     assert "The ledger cannot be used" in str(body)
