@@ -38,7 +38,8 @@ class BatchedMap:
                     "The workers keep failing before they finish anything. They may lack memory: "
                     "check worker_memory, or run with --verbose."
                 )
-            backlog = (_BACKLOG if self._batch_size else 2) * processes
+            # Until an item has been timed, each is a task of its own.
+            backlog = _BACKLOG * processes if self._batch_size else processes + 1
             while self._pending and len(self._submitted) < backlog:
                 # Batches shrink towards the end, so that all processes finish together.
                 most, share = self._batch_size or 1, len(self._pending) // (2 * processes) + 1

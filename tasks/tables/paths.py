@@ -1,6 +1,7 @@
 """From a cell that names a file to its address on this machine."""
 
 import os
+import posixpath
 import re
 import unicodedata
 from contextlib import suppress
@@ -35,12 +36,16 @@ class Locator:
                 f"{quoted(text)} is a place on a Windows machine. "
                 "Write the path relative to the file that names it."
             )
-        path = Path(text.replace("\\", "/"))
-        if len(path.parts) > _MAX_DEPTH or any(len(part) > _MAX_NAME for part in path.parts):
+        # As text, since a Path for each cell is a fifth of what a case costs the command.
+        path = text.replace("\\", "/")
+        if len(parts := path.split("/")) > _MAX_DEPTH or max(map(len, parts)) > _MAX_NAME:
             raise CaseError(f"{quoted(text)} is too long to be a path. Correct it.")
-        if self.folder is None and not path.is_absolute():
-            raise CaseError(f"{quoted(text)} is relative to a table that is no longer known.")
-        return str(self._as_stored(Path(os.path.normpath((self.folder or Path()) / path))))
+        if not path.startswith("/"):
+            if self.folder is None:
+                raise CaseError(f"{quoted(text)} is relative to a table that is no longer known.")
+            path = posixpath.join(self.folder, path)
+        path = posixpath.normpath(path)
+        return path if os.path.lexists(path) else str(self._as_stored(Path(path)))
 
     def _as_stored(self, path: Path) -> Path:
         if os.path.lexists(path) or path.parent == path:
