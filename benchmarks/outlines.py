@@ -3,7 +3,7 @@
     python -m benchmarks.outlines FOLDER [rules] [encoder] [external] [ddti] [speed]
 
 FOLDER keeps the networks, the features and the model, so each is made once. With no step named it
-runs all, in about 50 CPU-minutes. `rules` and `encoder` use development.csv alone, and are the
+runs all, in about 50 minutes. `rules` and `encoder` use development.csv alone, and are the
 steps to choose by. `external` is for reporting.
 """
 
@@ -12,7 +12,7 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import DATA, cpu_seconds
+from thyroflow.flows.orchestration.executor import CachedCheckpoints, DaskExecutor
+from thyroflow.infra.home import Home
+from thyroflow.infra.services import running
 from thyroflow.registry.pyfunc import TableScorer
 from thyroflow.tasks.core.case import Case
 from thyroflow.tasks.core.errors import CaseError, ReasonCode
@@ -43,7 +46,6 @@ from thyroflow.tasks.ultrasound.outline import filled, from_box, from_mask
 from thyroflow.tasks.ultrasound.view import View
 
 TN5000 = DATA / "ultrasound-tn5000"
-DDTI_EPOCHS = 6
 STUDY = """name = "tn5000"
 method = "ultrasound-radiomics"
 [cohort]
@@ -54,25 +56,6 @@ one_case_per_patient = true
 scale = "pixels"
 encoder = "facebook/dinov2-small"
 """
-
-
-@dataclass(frozen=True)
-class Folder:
-    """Checkpoints, so that a training which was stopped goes on."""
-
-    path: Path
-
-    def read(self, name: str) -> bytes | None:
-        return (self.path / name).read_bytes() if (self.path / name).exists() else None
-
-    def write(self, name: str, content: bytes) -> None:
-        (self.path / "partial").write_bytes(content)
-        (self.path / "partial").replace(self.path / name)
-
-
-class Printing(SerialExecutor):
-    def log_metric(self, name: str, value: float, step: int) -> None:
-        print(f"{step} {name} {value:.3f} at {time.process_time() / 60:.1f} CPU-min", flush=True)
 
 
 def read(path: Path) -> pd.DataFrame:
@@ -91,16 +74,20 @@ def read(path: Path) -> pd.DataFrame:
     return rows
 
 
-def outliner(rows: pd.DataFrame, path: Path, epochs: int | None = None) -> StoredNetwork:
-    """Trained on these rows, unless `path` has it already."""
+def outliner(rows: pd.DataFrame, path: Path) -> StoredNetwork:
+    """Trained on these rows by two workers, unless `path` has it. One that was stopped goes on."""
     if not path.exists():
-        extractor, start = UltrasoundRadiomics(scale="pixels"), time.process_time()
-        options = NoduleOutlineOptions(learn=True, epochs=epochs)
+        (home := path.parent / "home").mkdir(0o700, exist_ok=True)
+        (home / "settings.toml").write_text("workers = 2")
+        extractor, start = UltrasoundRadiomics(scale="pixels"), time.monotonic()
+        options = NoduleOutlineOptions(learn=True)
         examples = [extractor.outline_example(each, options) for each in rows.inputs]
-        executor = Printing(Folder(path.parent))
-        learnt = extractor.learn_outliner(examples, list(rows.patient), options, executor)
+        with running(opened := Home.open(home), {"dask"}, print) as services:
+            checkpoints = CachedCheckpoints(opened.cache, path.stem)
+            executor = DaskExecutor(services.cluster(), checkpoints, partial(print, flush=True))
+            learnt = extractor.learn_outliner(examples, list(rows.patient), options, executor)
         path.write_bytes(learnt.content)
-        print(f"Trained on {len(rows):,} in {(time.process_time() - start) / 60:.1f} CPU-minutes.")
+        print(f"Trained on {len(rows):,} in {(time.monotonic() - start) / 60:.1f} minutes.")
     return StoredNetwork.from_bytes(path.read_bytes())
 
 
@@ -230,7 +217,7 @@ class Steps:
         """Dice on a quarter of DDTI's patients, of an outliner learnt on the rest and TN5000's."""
         rows = read(DATA / "ultrasound-ddti/cases.csv")
         held_out = rows.patient % 4 == 0
-        own = outliner(rows[~held_out], self.folder / "ddti.safetensors", DDTI_EPOCHS)
+        own = outliner(rows[~held_out], self.folder / "ddti.safetensors")
         for name, network in (("DDTI", own), ("TN5000", self.outliner)):
             found = pd.DataFrame(_against_mask(network, each) for each in rows.inputs[held_out])
             single = (rows.n_outlines[held_out] == 1).to_numpy()

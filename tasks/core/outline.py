@@ -43,7 +43,7 @@ class NoduleOutlineOptions(OutlineOptions):
     weights: WeightsSource = "timm/resnet18.a1_in1k"
     """What resnet18 starts from: a name on the Hugging Face hub, or a folder."""
     epochs: int | None = Field(None, ge=1, le=1000)
-    """By default as many as show it 14,000 pictures, from 8 to 40."""
+    """By default as many as show it 22,000 pictures, from 8 to 40."""
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,6 @@ class Hyperparameters:
     learning_rate: float
     _: KW_ONLY
     momentum: float = 0.5
-    encoder_rate: float = 1.0
-    """The share of the learning rate that the network's `encoder` gets."""
     warm_up: float | None = None
     """The epochs over which the rate first rises. With it the rate changes at every step."""
     if_diverging: str = field(default="Lower learning_rate under [model].", repr=False)

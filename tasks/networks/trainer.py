@@ -7,7 +7,6 @@ share of each. So the gradients are those of one worker, whatever the size of th
 import statistics
 import time
 from collections.abc import Callable
-from itertools import groupby
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -75,14 +74,8 @@ class Trainer(Generic[Examples]):
             self.parallel = nn.parallel.DistributedDataParallel(
                 self.network, broadcast_buffers=False
             )
-        settings = objective.hyperparameters
-        # In the network's own order, by which a checkpoint numbers the optimiser's state.
-        runs = groupby(self.network.named_parameters(), lambda p: p[0].startswith("encoder."))
-        groups = [
-            {"params": [each for _, each in run], "share": settings.encoder_rate if encoder else 1}
-            for encoder, run in runs
-        ]
-        self.optimiser = torch.optim.Adam(groups, betas=(settings.momentum, 0.999), fused=True)
+        betas = objective.hyperparameters.momentum, 0.999
+        self.optimiser = torch.optim.Adam(self.network.parameters(), betas=betas, fused=True)
         self.mixed = group.device.type == "cuda"
         # bfloat16 needs no loss scaling, and ranks may hold cards of different ages.
         lacking = group.total(self.mixed and not torch.cuda.is_bf16_supported(False))
@@ -107,9 +100,8 @@ class Trainer(Generic[Examples]):
         examples, loss = self.objective.training_examples(epoch), 0.0
         for start in range(0, len(examples), settings.batch_size):
             batch, started = examples[start : start + settings.batch_size], time.monotonic()
-            rate = settings.rate(epoch, (start + len(batch) / 2) / len(examples))
-            for parameters in self.optimiser.param_groups:
-                parameters["lr"] = rate * parameters["share"]
+            progress = (start + len(batch) / 2) / len(examples)
+            self.optimiser.param_groups[0]["lr"] = settings.rate(epoch, progress)
             loss += self.backward(batch)
             self.scaler.step(self.optimiser)
             self.scaler.update()

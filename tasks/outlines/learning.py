@@ -16,7 +16,7 @@ from thyroflow.tasks.outlines.spec import Training
 
 MIN_PATIENTS = 20
 _INNER_SHARE = 0.1
-_PICTURES_SHOWN = 14_000
+_PICTURES_SHOWN = 22_000
 _SEED = 0
 """Not the learner's, so that a change under [model] trains no outliner."""
 _OPTION = "weights under [outline]"
@@ -45,9 +45,8 @@ def learn(
         epochs,
         patience=epochs,
         batch_size=4 if small else 8,
-        learning_rate=5e-3 if small else 2e-3,
+        learning_rate=5e-3 if small else 1.5e-3,
         momentum=0.9,
-        encoder_rate=1 if small else 0.5,
         warm_up=epochs / 20,
         if_diverging=f"Remove {_OPTION} to start from the default ones.",
     )

@@ -16,7 +16,8 @@ from thyroflow.tasks.outlines.network import STRIDE, OutlineNetwork
 from thyroflow.tasks.outlines.spec import Training
 
 _CUT_SHARE = 0.2
-_CROSSED_SHARE = 0.25
+_INKED_SHARE = 0.5
+_DECOY_SHARE = 0.25
 _DICE_SMOOTHING = 4.0
 _ENTROPY_WEIGHT = 2.0
 
@@ -73,11 +74,20 @@ class OutlineObjective:
 
     def _pairs(self, batch: Views) -> Floats:
         """(n, picture and target, y, x), from 0 to 1."""
-        views, targets = self.training.views[batch.rows], self.training.targets[batch.rows]
+        views, targets = self.training.views, self.training.targets[batch.rows]
         if batch.seeds is None:
-            return np.stack([views, targets], axis=1) / 255
-        each = zip(views, targets, map(np.random.default_rng, batch.seeds), strict=True)
-        return np.array([augmented(*example) for example in each])
+            return np.stack([views[batch.rows, 0], targets], axis=1) / 255
+        each = zip(batch.rows, targets, map(np.random.default_rng, batch.seeds), strict=True)
+        return np.array([augmented(self._shown(row, rng), t, rng) for row, t, rng in each])
+
+    def _shown(self, row: int, rng: np.random.Generator) -> Pixels:
+        """With its callipers or without, and at times with another picture's, round nothing."""
+        views = self.training.views
+        view: Pixels = views[row, int(rng.random() < _INKED_SHARE)]
+        if rng.random() < _DECOY_SHARE:
+            painted, inked = views[rng.integers(len(views))].astype(int)
+            view = (view + (inked - painted).clip(0)).clip(0, 255).astype(np.uint8)
+        return view
 
 
 def augmented(view: Pixels, target: Pixels, rng: np.random.Generator) -> Floats:
@@ -99,23 +109,9 @@ def augmented(view: Pixels, target: Pixels, rng: np.random.Generator) -> Floats:
         for plane, kind in ((view, Image.Resampling.BICUBIC), (target, Image.Resampling.BILINEAR))
     )
     grey = grey ** np.exp(rng.uniform(-0.35, 0.35)) * np.exp(rng.uniform(-0.25, 0.25))
-    if rng.random() < _CROSSED_SHARE:
-        _draw_callipers(grey, rng)
     if rng.random() < _CUT_SHARE:
         _cut_side(grey, nodule, rng)
     return np.stack([grey.clip(0, 1), nodule])
-
-
-def _draw_callipers(grey: Floats, rng: np.random.Generator) -> None:
-    """Round nothing, so that any real ones which were not painted out point to nothing either."""
-    centre = rng.uniform([0.15, 0.15], [0.65, 0.85]) * grey.shape
-    half, turn = rng.uniform(0.05, 0.18, 2) * len(grey), rng.uniform(-0.5, 0.5)
-    arm, ink = rng.integers(1, 4), rng.uniform(0.4, 0.9)
-    for angle in turn + np.pi / 2 * np.array([0, 2, 1, 3])[: rng.choice([2, 4])]:
-        spot = centre + half * [np.sin(angle), np.cos(angle)]
-        y, x = spot.clip(arm, np.array(grey.shape) - arm - 1).astype(int)
-        for stroke in (grey[y - arm : y + arm + 1, x], grey[y, x - arm : x + arm + 1]):
-            stroke += ink * (1 - stroke)
 
 
 def _cut_side(grey: Floats, nodule: Floats, rng: np.random.Generator) -> None:

@@ -37,12 +37,16 @@ def built(outliner: StoredNetwork) -> OutlineNetwork:
 
 
 def probabilities(outliner: StoredNetwork, view: Pixels) -> Floats:
-    """The mean over the view and its mirror image."""
-    pair = torch.tensor(np.stack([view, view[:, ::-1]])[:, None] / 255, dtype=torch.float32)
+    """The mean over both planes of the view, and their mirror images.
+
+    So callipers can point a nodule out, but only what is also seen without them is ever sure.
+    """
+    planes = np.concatenate([view, view[..., ::-1]])[:, None] / 255
     network = built(outliner)
     with torch.inference_mode():
-        logits = functional.interpolate(network(pair), view.shape, mode="bilinear")
-        plain, mirrored = logits.sigmoid()[:, 0].double().numpy()
+        logits = network(torch.tensor(planes, dtype=torch.float32))
+        maps = functional.interpolate(logits, view.shape[1:], mode="bilinear").sigmoid()
+    plain, mirrored = maps.double().numpy().reshape(2, *view.shape).mean(axis=1)
     mean: Floats = (plain + mirrored[:, ::-1]) / 2
     return mean
 

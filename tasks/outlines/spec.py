@@ -19,9 +19,9 @@ class Training:
     start: Weights | None
     """The encoder's pretrained weights."""
     views: Pixels
-    """(pictures, y, x)"""
+    """(pictures, with callipers painted over and as it is, y, x)"""
     targets: Pixels
-    """How much of each pixel is nodule, from 0 to 255."""
+    """(pictures, y, x): how much of each pixel is nodule, from 0 to 255."""
     inner: Ints
     """The pictures that it does not learn from, whose loss chooses the epoch."""
     seed: int

@@ -52,7 +52,7 @@ class Detection:
     def of(cls, outliner: StoredNetwork, view: View) -> Self:
         shape = VIEW_SHAPES[built(outliner).backbone]
         window = view.field_window(shape)
-        return cls(view, window, probabilities(outliner, shrunk(view.grey, window, shape)))
+        return cls(view, window, probabilities(outliner, view.both_ways(window, shape)))
 
     @cached_property
     def candidates(self) -> list[Candidate]:

@@ -145,7 +145,7 @@ class UltrasoundRadiomics(Extractor):
             drawn = drawn if isinstance(pieces, tuple) else drawn | pieces
         shape = VIEW_SHAPES[options.backbone]
         window = view.field_window(shape)
-        return {"view": shrunk(view.grey, window, shape), "target": shrunk(drawn, window, shape)}
+        return {"view": view.both_ways(window, shape), "target": shrunk(drawn, window, shape)}
 
     def learn_outliner(
         self,

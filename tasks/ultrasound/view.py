@@ -1,4 +1,4 @@
-"""A picture as networks see it: grey, with its callipers and text painted out."""
+"""A picture as networks see it: grey, and with its callipers and text painted out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,14 +35,18 @@ class View:
     scan: Scan
 
     @cached_property
-    def _painted(self) -> tuple[Pixels, Bools]:
+    def _inked(self) -> tuple[Pixels, Bools]:
+        """The grey picture as it is, and where its marks are."""
         grey, coloured = grey_and_coloured(self.scan.pixels, _whole(self.scan))
-        marks = find_marks(grey, coloured)
-        return paint_over(grey, marks).round().astype(np.uint8), marks
+        return grey, find_marks(grey, coloured)
 
-    @property
+    @cached_property
     def grey(self) -> Pixels:
-        return self._painted[0]
+        return paint_over(*self._inked).round().astype(np.uint8)
+
+    def both_ways(self, window: Window, shape: tuple[int, int]) -> Pixels:
+        """For the outliner: (painted over and as it is, y, x)."""
+        return np.stack([shrunk(plane, window, shape) for plane in (self.grey, self._inked[0])])
 
     @cached_property
     def _field(self) -> tuple[slice, slice]:
@@ -74,7 +78,7 @@ class View:
         return {f"{EMBEDDING}{at:04}": value for at, value in enumerate(values)}
 
     def is_marked(self, box: Box) -> bool:
-        return bool(self._painted[1][_around(box)].any())
+        return bool(self._inked[1][_around(box)].any())
 
     def close_up(self, outlines: Sequence[Outline]) -> Pixels:
         """Only the tissue at the outlines, since text elsewhere may name the patient."""
