@@ -117,10 +117,11 @@ def filled(folder):
 class Hospital:
     """Each accident checks that it is answered, and returns whether it struck."""
 
-    def __init__(self, root, seed, stack):
+    def __init__(self, root, seed, faults, stack):
         self.root, self.rng = root, random.Random(seed)
         self.disk, self.server, self.share = root / "disk", root / "server", root / "share"
-        for folder, size in ((self.disk, "160m"), (self.server, "16m")):
+        # Prefect keeps every run, and `backup` copies its store within the home.
+        for folder, size in ((self.disk, f"{160 + faults // 3}m"), (self.server, "16m")):
             folder.mkdir()
             mount("-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder)
         (self.server / "inbox").mkdir()
@@ -313,7 +314,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options, struck = parser.parse_args(), Counter()
     with ExitStack() as stack:
-        hospital = Hospital(options.folder, options.seed, stack)
+        hospital = Hospital(options.folder, options.seed, options.faults, stack)
         rng, order = hospital.rng, random.Random(options.seed)
         while struck.total() < options.faults:
             for _ in range(min(order.randint(3, 20), options.faults - struck.total())):
