@@ -96,7 +96,7 @@ class Cytomorphometry(Extractor):
             )
 
     def combine(self, parts: Sequence[Features]) -> Features:
-        from thyroflow.tasks.cytology.features import smear_features
+        from thyroflow.tasks.cytology.features import is_grey, smear_features
         from thyroflow.tasks.cytology.measure_region import correction_notes
         from thyroflow.tasks.cytology.nucleus_table import NucleusTable
         from thyroflow.tasks.slides.damage import slide_notes
@@ -104,6 +104,8 @@ class Cytomorphometry(Extractor):
         notes = slide_notes(parts) + correction_notes(parts)
         pieces = tuple(piece for part in parts for piece in part.arrays)
         table = NucleusTable.of(pieces, self.min_nuclei)
+        if is_grey(table):
+            raise CaseError("The image is grey. Give the stained smear, in colour.")
         values = smear_features(table)
         if values["unresolved_share"] > _MAX_UNRESOLVED:
             raise CaseError(

@@ -9,6 +9,8 @@ from thyroflow.tasks.cytology.nucleus_table import NucleusTable
 from thyroflow.tasks.cytology.outlines import Floats
 from thyroflow.tasks.cytology.working_scale import UM_PER_PX
 
+_GREY_SATURATION = 0.02
+
 
 def smear_features(table: NucleusTable) -> dict[str, float]:
     """Blank where the table has nothing to measure them on."""
@@ -29,6 +31,12 @@ def smear_features(table: NucleusTable) -> dict[str, float]:
         "overlap_index": _ratio(area[nuclei["touches"]].sum(), area.sum()),
         **_groups(table),
     }
+
+
+def is_grey(table: NucleusTable) -> bool:
+    """The network finds dark blobs in a scan or a screenshot too, and no stain is without hue."""
+    nuclear, _ = table.nuclei["colours"].sum(axis=0, dtype=float)
+    return _mean_and_sd(nuclear, 1)[0] < _GREY_SATURATION
 
 
 def _groups(table: NucleusTable) -> dict[str, float]:

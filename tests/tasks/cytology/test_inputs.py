@@ -212,6 +212,13 @@ def test_a_blank_slide_is_rejected(tmp_path, level):
         extract(writers.svs(tmp_path / "a.svs", np.full((512, 512, 3), level, np.uint8), UM))
 
 
+@pytest.mark.parametrize(("name", "mode"), [("a.png", "L"), ("a.jpg", "RGB")])
+def test_a_grey_picture_is_rejected(tmp_path, name, mode):
+    Image.fromarray(PIXELS).convert("L").convert(mode).save(tmp_path / name)
+    with pytest.raises(CaseError, match="is grey"):
+        extract(tmp_path / name, UM)
+
+
 @pytest.mark.parametrize("colour", [(0, 0.2, 1), (1, 1, 1)])
 def test_fluorescence_is_rejected(tmp_path, colour):
     glowing = ((255 - PIXELS[..., 1:2]) * np.array(colour)).astype(np.uint8)
