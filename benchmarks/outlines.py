@@ -36,6 +36,8 @@ from thyroflow.tasks.evaluation.automatic_outlines import HIT
 from thyroflow.tasks.images.ultrasound_files import read_scan
 from thyroflow.tasks.images.ultrasound_masks import read_mask
 from thyroflow.tasks.outlines.learning import inner_rows
+from thyroflow.tasks.outlines.outliner import probabilities
+from thyroflow.tasks.outlines.spec import VIEW_SHAPES
 from thyroflow.tasks.scoring.fitting import fit_scorer
 from thyroflow.tasks.scoring.scorer import Scorer
 from thyroflow.tasks.study.cohort import read_cohort
@@ -133,6 +135,30 @@ def print_detection(found: pd.DataFrame) -> None:
         print(f"Boxes doubted, {name}: {doubted.mean():.1%} of {len(doubted)}")
 
 
+def print_without_help(network: StoredNetwork, rows: pd.DataFrame) -> None:
+    """With callipers painted out in both planes, or copied onto a picture that has none."""
+    helpless, decoyed, ink = [], [], None
+    for row in rows.itertuples():
+        view, box = View(read_scan(Path(row.image))), tuple(row.inputs.numbers.values())
+        window = view.field_window(shape := VIEW_SHAPES["resnet18"])
+        planes = view.both_ways(window, shape).astype(int)
+        if view.is_marked(box):
+            ink, planes[1], found = (planes[1] - planes[0]).clip(0), planes[0], helpless
+        elif ink is not None:
+            planes[1], found = (planes[1] + ink).clip(0, 255), decoyed
+        else:
+            continue
+        seen = Detection(view, window, probabilities(network, planes.astype(np.uint8)))
+        chosen = seen.choose() if seen.candidates else None
+        found.append((overlap(box, chosen.box), not chosen.doubt) if chosen else (0, False))
+    for what, found in (("Callipers painted out", helpless), ("False callipers", decoyed)):
+        overlaps, sure = np.transpose(found)
+        print(
+            f"{what}: {np.mean(overlaps >= HIT):.1%} of {len(found)} overlap by half; "
+            f"{sure.mean():.1%} sure, {np.sum(sure * (overlaps == 0)):.0f} of them elsewhere"
+        )
+
+
 def measured(extractor: Extractor, cases: Sequence[Case]) -> list[Case]:
     def measure(case: Case) -> Case:
         inputs = Inputs({name: Path(path) for name, path in case.files.items()}, case.numbers)
@@ -166,7 +192,9 @@ class Steps:
     def rules(self) -> None:
         """On the tenth of development.csv that the outliner did not learn from."""
         rows = self.development
-        print_detection(detect(self.outliner, rows.iloc[inner_rows(list(rows.patient))]))
+        inner = rows.iloc[inner_rows(list(rows.patient))]
+        print_detection(detect(self.outliner, inner))
+        print_without_help(self.outliner, inner)
         slip = detect(self.outliner, rows[rows.case_id == "002589"]).right.item()
         print(f"The misplaced box of 002589, which it was trained on, is doubted: {slip}")
 
@@ -212,6 +240,7 @@ class Steps:
             risks = automatic.risk[both].values, drawn.risk[both].values
             change = auc_difference(outcome[both], *risks, patients[both])
             print(f"Automatic less drawn, on the {both.sum()} with both: {change:.3f}")
+        print_without_help(self.outliner, rows[new])
 
     def ddti(self) -> None:
         """Dice on a quarter of DDTI's patients, of an outliner learnt on the rest and TN5000's."""
