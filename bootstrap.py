@@ -13,7 +13,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 BIN = ROOT / ".venv" / "bin"
-COMMANDS = {"demo": ["thyroflow", "demo"], "test": ["pytest"], "install": []}
+# Each process starts servers of its own, which take a gigabyte or two.
+TEST = ["pytest", "--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
+COMMANDS = {"demo": ["thyroflow", "demo"], "test": TEST, "install": []}
 
 
 def install() -> None:
