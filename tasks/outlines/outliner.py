@@ -16,6 +16,8 @@ from thyroflow.tasks.networks.spec import Pixels
 from thyroflow.tasks.outlines.network import OutlineNetwork
 
 _FEWEST_PIXELS = 12
+_ENLARGED = 1.25
+"""It brings out small nodules, and leaves the sides of both views multiples of the stride."""
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,18 @@ def built(outliner: StoredNetwork) -> OutlineNetwork:
 
 
 def probabilities(outliner: StoredNetwork, view: Pixels) -> Floats:
-    """The mean over both planes of the view, and their mirror images.
+    """The mean over both planes of the view, each as it is and in an enlarged mirror image.
 
     So callipers can point a nodule out, but only what is also seen without them is ever sure.
     """
-    planes = np.concatenate([view, view[..., ::-1]])[:, None] / 255
-    network = built(outliner)
+    planes, network = torch.tensor(view[:, None] / 255, dtype=torch.float32), built(outliner)
+    enlarged = functional.interpolate(planes.flip(3), scale_factor=_ENLARGED, mode="bilinear")
     with torch.inference_mode():
-        logits = network(torch.tensor(planes, dtype=torch.float32))
-        maps = functional.interpolate(logits, view.shape[1:], mode="bilinear").sigmoid()
-    plain, mirrored = maps.double().numpy().reshape(2, *view.shape).mean(axis=1)
-    mean: Floats = (plain + mirrored[:, ::-1]) / 2
+        maps = [
+            functional.interpolate(logits, view.shape[1:], mode="bilinear")
+            for logits in (network(planes), network(enlarged).flip(3))
+        ]
+    mean: Floats = torch.cat(maps).sigmoid().double().mean(dim=(0, 1)).numpy()
     return mean
 
 
