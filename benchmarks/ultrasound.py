@@ -73,7 +73,7 @@ def extraction(what: str, inputs: Sequence[Inputs]) -> Ratio:
     for case in inputs:
         theirs += cpu_seconds(partial(by_peer, case, mask_of(case)), repeats=2, warm=False)
         own += cpu_seconds(partial(ours.extract, case), repeats=2, warm=False)
-    return Ratio(what, "CPU ms", 1000 * theirs / len(inputs), 1000 * own / len(inputs), target=5)
+    return Ratio(what, "CPU ms", 1000 * theirs / len(inputs), 1000 * own / len(inputs), target=10)
 
 
 @dataclass(frozen=True)
