@@ -42,7 +42,8 @@ class View:
 
     @cached_property
     def grey(self) -> Pixels:
-        return paint_over(*self._inked).round().astype(np.uint8)
+        painted: Pixels = paint_over(*self._inked).round().astype(np.uint8)
+        return painted
 
     def both_ways(self, window: Window, shape: tuple[int, int]) -> Pixels:
         """For the outliner: (painted over and as it is, y, x)."""
