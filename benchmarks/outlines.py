@@ -296,7 +296,6 @@ def main() -> None:
         for name in arguments.steps or names:
             print(f"\n## {name}", flush=True)
             getattr(steps, name)()
-            print(f"{time.process_time() / 60:.1f} CPU-minutes so far.", flush=True)
 
 
 if __name__ == "__main__":
