@@ -32,6 +32,7 @@ class ScoreRecord(StudyRow):
     __table_args__ = (
         sa.Index("ix_scores_case", "study", "case_id"),
         sa.Index("ix_scores_patient", "study", "patient_id"),
+        sa.Index("ix_scores_reason", "study", "reason_code"),
         sa.Index("ix_scores_version", "study", "version", "id"),
     )
     id: Mapped[int] = mapped_column(primary_key=True, init=False)
