@@ -90,7 +90,7 @@ async def _prefect_events_recorded() -> None:
     from prefect.server.utilities.messaging.memory import Topic
 
     readers = Topic.by_name("events")._subscriptions
-    deadline = time.monotonic() + 5
+    deadline = time.monotonic() + 15
     while any(reader._queue.qsize() for reader in readers):
         if time.monotonic() > deadline:
             break

@@ -105,7 +105,7 @@ class Launcher:
             if prefect and (self._serving or "prefect" in used):
                 prefect.terminate()
                 with suppress(subprocess.TimeoutExpired):
-                    prefect.wait(10)
+                    prefect.wait(30)
         finally:
             for process in self._processes.values():
                 kill_tree(process)

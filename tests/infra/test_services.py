@@ -65,12 +65,12 @@ def protected_urls(endpoints):
     ]
 
 
-def run_flow(name, during=lambda: None):
+def run_flow(name, during=lambda: None, tasks=3):
     from prefect import flow, get_run_logger, task
 
     @flow(name=name)
     def stages():
-        for _ in range(3):
+        for _ in range(tasks):
             task(name="stage")(lambda: get_run_logger().warning("working"))()
             during()
 
@@ -442,10 +442,10 @@ def test_nothing_outlives_a_killed_serve_and_the_next_has_its_ports(tmp_path):
 def test_tasks_and_logs_are_recorded_before_the_server_stops(tmp_path):
     home = new_home(tmp_path)
     with running(home, {"prefect"}, print) as services, services.prefect():
-        run_flow("brief")
+        run_flow("brief", tasks=200)  # Enough to leave the server with a backlog.
     store = sqlite3.connect(home.path / "prefect/prefect.db")
-    assert store.execute("SELECT state_type FROM task_run").fetchall() == [("COMPLETED",)] * 3
-    assert store.execute("SELECT count(*) FROM log WHERE message = 'working'").fetchone() == (3,)
+    assert store.execute("SELECT state_type FROM task_run").fetchall() == [("COMPLETED",)] * 200
+    assert store.execute("SELECT count(*) FROM log WHERE message = 'working'").fetchone() == (200,)
     store.close()
 
 

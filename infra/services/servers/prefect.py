@@ -29,6 +29,9 @@ def main(serving: bool) -> None:
             f"PREFECT_SERVER_SERVICES_{name}_LOOP_SECONDS": str(s)
             for name, s in _LOOP_SECONDS.items()
         },
+        # On stopping, Prefect writes one last batch of tasks, and by default that holds one event.
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE="10000",
+        PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL="1",
         PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY="PT1M",
         PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED="events,flow_runs,orphans",
         PREFECT_SERVER_SERVICES_DB_VACUUM_RETENTION_PERIOD=f"P{os.environ['THYROFLOW_KEEP_DAYS']}D",
