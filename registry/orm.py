@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column, registry
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+_encode = json.JSONEncoder(separators=(",", ":"), default=date.isoformat).encode
 
 
 def now() -> datetime:
@@ -44,8 +45,9 @@ class Json(sa.TypeDecorator[Any]):
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> bytes:
         plain = _adapter(self.kind).dump_python(value, warnings=False)
-        text = json.dumps(plain, separators=(",", ":"), default=date.isoformat)
-        return zlib.compress(text.encode(), 1)
+        # Most values are short, and setting up zlib's default tables takes far longer than they do.
+        packer = zlib.compressobj(1, wbits=12, memLevel=5)
+        return packer.compress(_encode(plain).encode()) + packer.flush()
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> Any:
         return value and _adapter(self.kind).validate_python(json.loads(zlib.decompress(value)))
