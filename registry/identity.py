@@ -81,7 +81,15 @@ def link(cases: Sequence[Identity], sketches: Sketches | None = None) -> list[in
 
 def seen_in(cases: Sequence[Identity], keys: Collection[IdentityKey]) -> list[bool]:
     """Whether each case, or any that is linked to it, has one of the keys."""
-    return linked_to(cases, [Identity.of_key(key) for key in keys])
+    ids = {id_key(case.patient_id) for case in cases}
+    images = {image for case in cases for image in case.images}
+    # A key links nothing by itself, so only those that some case has can matter.
+    shared = [
+        Identity.of_key((kind, name))
+        for kind, name in keys
+        if (id_key(name) in ids if kind == "patient" else name in images)
+    ]
+    return linked_to(cases, shared) if shared else [False] * len(cases)
 
 
 def linked_to(
