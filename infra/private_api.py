@@ -127,11 +127,27 @@ def _tune_prefect_services() -> None:
         service.run_in_ephemeral |= service.function.__module__ == db_vacuum.__name__
 
 
+def _pace_prefect_listeners() -> None:
+    """Two listeners wait for cancelled chores, and each would wake a thread ten times a second."""
+    from burner_redis.pubsub import PubSub
+
+    read = PubSub.get_message
+
+    async def read_and_rest(*arguments: Any, **options: Any) -> Any:
+        if (message := await read(*arguments, **options)) is None:
+            await asyncio.sleep(2)
+        return message
+
+    PubSub.get_message = read_and_rest
+
+
 def prefect_app(ephemeral: bool) -> Any:
     from prefect.server.api.server import create_app
 
     _queue_prefect_transactions()
     _tune_prefect_services()
+    if not ephemeral:  # Resting delays the server's end, which a single command would wait for.
+        _pace_prefect_listeners()
     app = create_app(ephemeral=ephemeral)
     services = app.router.lifespan_context
 

@@ -47,6 +47,8 @@ def main(serving: bool) -> None:
         PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false",
         # With leases in memory, a killed run would hold its slot for good.
         PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE="prefect.server.concurrency.lease_storage.filesystem",
+        # Automations are made in the web interface, and would build the application a second time.
+        PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED=str(serving),
         PREFECT_SERVER_UI_ENABLED=str(serving),
         PREFECT_SERVER_UI_API_URL="/api",
         PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false",
