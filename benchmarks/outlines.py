@@ -36,6 +36,7 @@ from thyroflow.tasks.evaluation.automatic_outlines import HIT
 from thyroflow.tasks.images.ultrasound_files import read_scan
 from thyroflow.tasks.images.ultrasound_masks import read_mask
 from thyroflow.tasks.outlines.learning import inner_rows
+from thyroflow.tasks.outlines.objective import with_marks_of
 from thyroflow.tasks.outlines.outliner import probabilities
 from thyroflow.tasks.outlines.spec import VIEW_SHAPES
 from thyroflow.tasks.scoring.fitting import fit_scorer
@@ -137,18 +138,18 @@ def print_detection(found: pd.DataFrame) -> None:
 
 def print_without_help(network: StoredNetwork, rows: pd.DataFrame) -> None:
     """With callipers painted out in both planes, or copied onto a picture that has none."""
-    helpless, decoyed, ink = [], [], None
+    helpless, decoyed, marked = [], [], None
     for row in rows.itertuples():
         view, box = View(read_scan(Path(row.image))), tuple(row.inputs.numbers.values())
         window = view.field_window(shape := VIEW_SHAPES["resnet18"])
-        planes = view.both_ways(window, shape).astype(int)
+        planes = view.both_ways(window, shape)
         if view.is_marked(box):
-            ink, planes[1], found = (planes[1] - planes[0]).clip(0), planes[0], helpless
-        elif ink is not None:
-            planes[1], found = (planes[1] + ink).clip(0, 255), decoyed
+            marked, planes[1], found = planes.copy(), planes[0], helpless
+        elif marked is not None:
+            planes[1], found = with_marks_of(marked, planes[1]), decoyed
         else:
             continue
-        seen = Detection(view, window, probabilities(network, planes.astype(np.uint8)))
+        seen = Detection(view, window, probabilities(network, planes))
         chosen = seen.choose() if seen.candidates else None
         found.append((overlap(box, chosen.box), not chosen.doubt) if chosen else (0, False))
     for what, found in (("Callipers painted out", helpless), ("False callipers", decoyed)):

@@ -1,6 +1,7 @@
 """What the trainer needs to teach the outliner: batches, augmentation and loss."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ _ENTROPY_WEIGHT = 2.0
 
 @dataclass(frozen=True)
 class Views:
+    training: Training
     rows: Ints
     seeds: Ints | None = None
     """Each fixes how its picture is changed. None leaves the pictures as they are."""
@@ -32,7 +34,25 @@ class Views:
         return len(self.rows)
 
     def __getitem__(self, rows: slice) -> Self:
-        return type(self)(self.rows[rows], None if self.seeds is None else self.seeds[rows])
+        seeds = None if self.seeds is None else self.seeds[rows]
+        return type(self)(self.training, self.rows[rows], seeds)
+
+    @cached_property
+    def pairs(self) -> Floats:
+        """(n, picture and target, y, x), from 0 to 1."""
+        views, targets = self.training.views, self.training.targets[self.rows]
+        if self.seeds is None:
+            return np.stack([views[self.rows, 0], targets], axis=1) / 255
+        each = zip(self.rows, targets, map(np.random.default_rng, self.seeds), strict=True)
+        return np.array([augmented(self._shown(row, rng), t, rng) for row, t, rng in each])
+
+    def _shown(self, row: int, rng: np.random.Generator) -> Pixels:
+        """With its callipers or without, and at times with another picture's, round nothing."""
+        views = self.training.views
+        view: Pixels = views[row, int(rng.random() < _INKED_SHARE)]
+        if rng.random() < _DECOY_SHARE:
+            return with_marks_of(views[rng.integers(len(views))], view)
+        return view
 
 
 class OutlineObjective:
@@ -55,39 +75,29 @@ class OutlineObjective:
     def training_examples(self, epoch: int) -> Views:
         rng = np.random.default_rng((self.training.seed, epoch))
         rows = np.setdiff1d(np.arange(len(self.training.views)), self.training.inner)
-        return Views(rng.permutation(rows), rng.integers(2**62, size=len(rows)))
+        return Views(self.training, rng.permutation(rows), rng.integers(2**62, size=len(rows)))
 
     def inner_examples(self) -> Views:
-        return Views(self.training.inner)
+        return Views(self.training, self.training.inner)
 
     def inputs(self, batch: Views, device: torch.device, augment: bool) -> Tensor:
-        return torch.tensor(self._pairs(batch)[:, :1], dtype=torch.float32, device=device)
+        return torch.tensor(batch.pairs[:, :1], dtype=torch.float32, device=device)
 
     def summed_loss(self, outputs: Tensor, batch: Views) -> Tensor:
         """Cross-entropy, and Dice picture by picture, which makes a small nodule count."""
-        target = functional.avg_pool2d(outputs.new_tensor(self._pairs(batch)[:, 1:]), STRIDE)
+        target = functional.avg_pool2d(outputs.new_tensor(batch.pairs[:, 1:]), STRIDE)
         entropy = functional.binary_cross_entropy_with_logits(outputs, target, reduction="none")
         found, axes = outputs.sigmoid(), (1, 2, 3)
         shared = 2 * (found * target).sum(axes) + _DICE_SMOOTHING
         dice = shared / ((found + target).sum(axes) + _DICE_SMOOTHING)
         return (_ENTROPY_WEIGHT * entropy.mean(axes) + 1 - dice).sum()
 
-    def _pairs(self, batch: Views) -> Floats:
-        """(n, picture and target, y, x), from 0 to 1."""
-        views, targets = self.training.views, self.training.targets[batch.rows]
-        if batch.seeds is None:
-            return np.stack([views[batch.rows, 0], targets], axis=1) / 255
-        each = zip(batch.rows, targets, map(np.random.default_rng, batch.seeds), strict=True)
-        return np.array([augmented(self._shown(row, rng), t, rng) for row, t, rng in each])
 
-    def _shown(self, row: int, rng: np.random.Generator) -> Pixels:
-        """With its callipers or without, and at times with another picture's, round nothing."""
-        views = self.training.views
-        view: Pixels = views[row, int(rng.random() < _INKED_SHARE)]
-        if rng.random() < _DECOY_SHARE:
-            painted, inked = views[rng.integers(len(views))].astype(int)
-            view = (view + (inked - painted).clip(0)).clip(0, 255).astype(np.uint8)
-        return view
+def with_marks_of(other: Pixels, plane: Pixels) -> Pixels:
+    """`other` is another picture's two planes, painted over and as it is."""
+    painted, inked = other.astype(int)
+    marked: Pixels = (plane + (inked - painted).clip(0)).clip(0, 255).astype(np.uint8)
+    return marked
 
 
 def augmented(view: Pixels, target: Pixels, rng: np.random.Generator) -> Floats:

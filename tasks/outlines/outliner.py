@@ -43,7 +43,8 @@ def probabilities(outliner: StoredNetwork, view: Pixels) -> Floats:
 
     So callipers can point a nodule out, but only what is also seen without them is ever sure.
     """
-    planes, network = torch.tensor(view[:, None] / 255, dtype=torch.float32), built(outliner)
+    distinct = view[:1] if np.array_equal(*view) else view
+    planes, network = torch.tensor(distinct[:, None] / 255, dtype=torch.float32), built(outliner)
     enlarged = functional.interpolate(planes.flip(3), scale_factor=_ENLARGED, mode="bilinear")
     with torch.inference_mode():
         maps = [
