@@ -3,8 +3,10 @@
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
+from PIL import Image
 
 from tests.console.clients import PASSWORD, sign_in
 from tests.flows.studies import Files, clinical_study, new_cases, patients, serving
@@ -105,3 +107,24 @@ def served_studies(folder):
                 api.promote(files.study, override=reason, actor=Actor(name), home=home)
             api.score_inbox(files.study, home=home)
         yield Served(home, announced["console_url"], announced, tokens, *studies)
+
+
+@contextmanager
+def served_doubts(folder):
+    """A study with an outliner, whose one new case has its box beside the nodule."""
+    home, files = new_home(folder / "home").path, Files.new(folder)
+    files.save("cohort.csv", with_boxes(folder, 160, 0))
+    new = with_boxes(folder / "inbox", 1, 1).drop(columns="malignant")[:1].assign(pixel_mm=0.16)
+    scan = ultrasound.render(ultrasound.Phantom(7, 6, aside=-7), 0.16).grey
+    Image.fromarray(scan).save(folder / "inbox" / new.image[0])
+    new[BOX] = 120, 70, 165, 105
+    files.save("inbox/monday.csv", new)
+    more = '[model]\nlearner = "logistic"\nrepeats = 1\n[gate]\nmin_patients = 5\n'
+    more += '[outline]\nlearn = true\nbackbone = "small"\nepochs = 8\n'
+    files.write('outcome = "malignant"', method="ultrasound-radiomics", more=more)
+    add_user("reviewer1", "reviewer", PASSWORD, home=home)
+    with serving(home, files.study) as (_, announced):
+        api.train(files.study, home=home)
+        api.promote(files.study, override="Synthetic", home=home)
+        api.score_inbox(files.study, home=home)
+        yield SimpleNamespace(url=announced["console_url"], files=files)

@@ -11,8 +11,9 @@ from playwright.sync_api import expect
 
 from tests.browser import chromium, watched
 from tests.console.clients import PASSWORD
-from tests.console.served import BOX, HOSTILE, MARK, hostile_cohort
+from tests.console.served import BOX, HOSTILE, MARK, hostile_cohort, served_doubts
 from tests.flows.studies import read
+from tests.infra.processes import eventually
 from thyroflow.flows import api
 from thyroflow.flows.context import StudyContext
 from thyroflow.flows.runs import start_run
@@ -234,6 +235,23 @@ def drag_wider(page, pixels):
     page.mouse.move(*corners[0], steps=3)
     page.mouse.up()
     return [int(page.locator(f"[name={name}]").input_value()) for name in BOX]
+
+
+def test_confirming_a_doubted_outline_has_the_case_scored(browser, tmp_path):
+    with served_doubts(tmp_path) as served, signed_in(browser, served, "reviewer1") as page:
+        (doubted,) = served.files.outbox().itertuples()
+        assert doubted.reason_code == "misplaced_outline"
+        follow(page, served.files.name, re.compile("to look at"), doubted.case_id)
+        look(page, "case-doubted")
+        expect(page.locator("#confirm .primary")).to_have_count(0)
+        press(page, "Confirm the outline")
+        expect(page.locator(".result")).to_contain_text("Risk of malignant")
+        expect(page.locator("#evidence")).to_contain_text("Confirmed by reviewer1")
+        look(page, "case-doubt-lifted")
+        eventually(lambda: len(served.files.outbox()) == 2)
+        again = served.files.outbox().iloc[-1]
+        assert again.status == "scored"
+        assert (again.outline, *again[BOX]) == ("drawn", 120, 70, 165, 105)
 
 
 def test_two_approvers_promote_and_one_rolls_back(browser, served):
