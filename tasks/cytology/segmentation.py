@@ -43,6 +43,8 @@ _MIN_CONTRAST = 0.02
 """In optical density."""
 
 _MIN_SHOWN = 0.78
+_KNOBBLY = 0.75
+"""The circularity under which an outline may be no single nucleus."""
 _NEAR_PX = 80
 _MIN_UNRESOLVED_UM2 = 100
 _THICK_LIGHT = 0.4
@@ -67,7 +69,7 @@ def segment(smear: SmearImage, network: NucleusNetwork) -> Segmentation:
     points, spans = trace(zones, maps[..., NUCLEUS], zones.max())
     rings = (points[start:end].view(complex)[:, 0] for start, end in spans)
     nuclei = _completed(Outlines(from_coarse(Outlines.of(rings).points)), maps[..., OVERLAP])
-    heaps = _are_heaps(nuclei)
+    heaps = _are_heaps(nuclei) | _are_fringes(nuclei, _without_specks(thick))
     whole = smear.holds(nuclei.points).mean(axis=1) > _MIN_SHOWN
     keep = (
         ~heaps
@@ -139,10 +141,17 @@ def _are_heaps(nuclei: Outlines) -> Mask:
     heaps: Mask = nuclei.area * UM_PER_PX**2 > AREA_UM2[1]
     centres = xy(nuclei.centroids)
     tree = KDTree(centres)
-    for index in np.flatnonzero(nuclei.circularity < 0.75):
+    for index in np.flatnonzero(nuclei.circularity < _KNOBBLY):
         others = nuclei.area[tree.query_ball_point(centres[index], _NEAR_PX)]
         heaps[index] |= len(others) >= 5 and nuclei.area[index] > 3 * np.median(others)
     return heaps
+
+
+def _are_fringes(nuclei: Outlines, thick: Mask) -> Mask:
+    """Knobbly, and beside a thick group: what is left of its nuclei where the group's map ends."""
+    beside = nearest(thick, to_coarse(nuclei.points + 2 * nuclei.normals))
+    fringes: Mask = beside.any(axis=1) & (nuclei.circularity < _KNOBBLY)
+    return fringes
 
 
 def _without_specks(mask: Mask) -> Mask:

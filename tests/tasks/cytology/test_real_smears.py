@@ -105,3 +105,4 @@ def test_a_crowded_thyroid_group_is_measured_at_its_edge(data):
     assert abs(table.blocks["centre_um"] / 0.2 - (250 + 360j)).min() < 35
     assert 0 < values["unresolved_share"] < 0.5
     assert red[table.measured].max() < 90
+    assert table.nuclei["circularity"].min() > 0.4, "the group's rim was taken for a nucleus"
