@@ -43,7 +43,7 @@ class TeachingOptions(OutlineOptions):
 
 class Cytomorphometry(Extractor):
     cache_name = "Cytomorphometry"
-    revision = 3
+    revision = 4
     comparable_since = 3
     always_keyed = ("um_per_px", "min_nuclei")
     outline_options = TeachingOptions

@@ -22,7 +22,7 @@ _PICTURES_DRAWN = 4
 
 class CellPatches(Extractor):
     cache_name = "CellPatches"
-    revision = 3
+    revision = 4
     needs_arrays: ClassVar[bool] = True
     always_keyed = (
         "modalities",
