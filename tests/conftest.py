@@ -20,3 +20,9 @@ def data():
     if not DATA.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared/data is absent")
     return DATA
+
+
+@pytest.fixture
+def record_property(record_property):
+    """As text: a parallel run dies on a value that it cannot send between its processes."""
+    return lambda name, value: record_property(name, str(value))
