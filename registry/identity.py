@@ -89,7 +89,7 @@ def seen_in(cases: Sequence[Identity], keys: Collection[IdentityKey]) -> list[bo
         for kind, name in keys
         if (id_key(name) in ids if kind == "patient" else name in images)
     ]
-    return linked_to(cases, shared) if shared else [False] * len(cases)
+    return linked_to(cases, shared)
 
 
 def linked_to(
@@ -104,6 +104,8 @@ def linked_to(
     With `separate_ids` an ID links nobody across the two lists. It is then one more cell that
     can agree, which gives away a copy whose row alone is too ordinary to.
     """
+    if not known:
+        return [False] * len(cases)
     if separate_ids:
         cases, known = [_at_site("a", c) for c in cases], [_at_site("b", c) for c in known]
     patients = link([*cases, *known], sketches)
